@@ -1,0 +1,1 @@
+"""What kernels are built from: decorators, their disk cache, vectors and threads."""

@@ -1,0 +1,122 @@
+"""Machine operations on single values that numba does not expose."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
+
+I64 = ir.IntType(64)
+LOCAL = 64  # entries in a local array
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], span: int) -> Any:
+    """A pointer to `span` items from array[index]. Checked under NUMBA_BOUNDSCHECK."""
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        last = [*index[:-1], builder.add(index[-1], I64(span - 1))]
+        cgutils.get_item_pointer(context, builder, kind, view, last, boundscheck=True)
+    return cgutils.get_item_pointer(context, builder, kind, view, index, boundscheck=True)
+
+
+def _word_address(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    at = context.cast(builder, args[1], sig.args[1], types.int64)
+    return builder.bitcast(address(context, builder, sig.args[0], args[0], [at], 8), I64.as_pointer())
+
+
+@intrinsic
+def load_word(_: Any, text: Any, at: Any) -> Any:
+    """The 8 bytes at text[at], as an int64."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.load(_word_address(context, builder, sig, args), align=1)
+
+    return types.int64(text, at), build
+
+
+@intrinsic
+def store_word(_: Any, text: Any, at: Any, word: Any) -> Any:
+    """Write an int64 to the 8 bytes at text[at]."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        builder.store(args[2], _word_address(context, builder, sig, args), align=1)
+
+    return types.void(text, at, types.int64), build
+
+
+@intrinsic
+def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
+    """Add to the int64 counter[0] atomically, and return what it held."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        pointer = address(context, builder, sig.args[0], args[0], [I64(0)], 1)
+        return builder.atomic_rmw("add", pointer, args[1], "monotonic")
+
+    return types.int64(counter, types.int64), build
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, sig, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest bit set."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), build
+
+
+@intrinsic
+def float_bits(_: Any, x: Any) -> Any:
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], I64)
+
+    return types.int64(types.float64), build
+
+
+@intrinsic
+def print_fixed(_: Any, out: Any, at: Any, decimals: Any, x: Any) -> Any:
+    """C's %.*f into out[at:]. Returns the length."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        room = builder.sub(context.make_array(out)(context, builder, args[0]).nitems, args[1])
+        start = address(context, builder, out, args[0], [args[1]], 1)
+        digits = builder.trunc(args[2], ir.IntType(32))
+        return builder.sext(cgutils.snprintf(builder, start, room, "%.*f", digits, args[3]), I64)
+
+    return types.int64(out, types.int64, types.int64, types.float64), build
+
+
+def _vector(context: Any, builder: Any, dtype: Any, data: Any, length: Any) -> Any:
+    size = I64(context.get_abi_sizeof(context.get_data_type(dtype)))
+    array = context.make_array(types.Array(dtype, 1, "C"))(context, builder)
+    populate_array(array, data, [length], [size], size, meminfo=None)
+    return array._getvalue()
+
+
+@intrinsic
+def local_array(_: Any, like: Any) -> Any:
+    """LOCAL items of like's dtype, on the caller's stack."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(like.dtype), size=LOCAL)
+        return _vector(context, builder, like.dtype, data, I64(LOCAL))
+
+    return types.Array(like.dtype, 1, "C")(like), build
+
+
+@intrinsic
+def flatten(_: Any, array: Any) -> Any:
+    """A 1-D view of a contiguous array, without the run-time call that `reshape` makes."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        return _vector(context, builder, array.dtype, view.data, view.nitems)
+
+    return types.Array(array.dtype, 1, "C")(array), build

@@ -1,0 +1,229 @@
+"""Products of a vector with rows of a matrix: the inner loops of the whole engine.
+
+Each keeps a tile of the result in registers while it runs down the rows. The number of registers
+must be known when compiling and the width is not, so every tile size is emitted and one is chosen
+at run time. `out` is 1-D, and its length, a multiple of LANES, is the width.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from wapyti.compiled.scalar import I64, address
+from wapyti.compiled.simd import (
+    LANES,
+    add,
+    broadcast,
+    constant,
+    larger,
+    magnitude,
+    multiply,
+    shuffle,
+    subtract,
+)
+
+TILE_BYTES = 256  # eight AVX2 registers
+
+
+class _Emitter:
+    """Emits code that reads an intrinsic's arguments, which it names by position."""
+
+    def __init__(self, context: Any, builder: Any, sig: Any, args: Any) -> None:
+        self.context, self.builder, self.kinds, self.args = context, builder, sig.args, args
+        self.item = context.get_value_type(sig.args[0].dtype)
+        self.tile = TILE_BYTES * 8 // sig.args[0].dtype.bitwidth
+
+    def length(self, arg: int, axis: int = 0) -> Any:
+        array = self.context.make_array(self.kinds[arg])(self.context, self.builder, self.args[arg])
+        return self.builder.extract_value(array.shape, axis)
+
+    def pointer(self, arg: int, index: list[Any], lanes: int) -> Any:
+        first = address(self.context, self.builder, self.kinds[arg], self.args[arg], index, lanes)
+        return self.builder.bitcast(first, ir.VectorType(self.item, lanes).as_pointer())
+
+    def vector(self, arg: int, index: list[Any], lanes: int) -> Any:
+        return self.builder.load(self.pointer(arg, index, lanes), align=4)
+
+    def scalar(self, arg: int, index: Any) -> Any:
+        kind = self.kinds[arg]
+        x = self.builder.load(address(self.context, self.builder, kind, self.args[arg], [index], 1))
+        wanted = types.int64 if isinstance(kind.dtype, types.Integer) else self.kinds[0].dtype
+        return self.context.cast(self.builder, x, kind.dtype, wanted)
+
+    def sweep(
+        self,
+        count: Any,
+        pick: Callable[[Any], tuple[Any, Any]],
+        step: Callable[[Any, Any, Any, Any], Any],
+        start: float | None,
+        merge: Callable[..., Any] | None = None,
+        column: Any = None,
+    ) -> None:
+        """out = fold of step(total, factor, matrix[row], at) over (row, factor) = pick(k).
+
+        Arguments 0 and 1 are `out` and `matrix`. The fold begins at `start`, or at `out` if that
+        is None. With `merge`, narrow tiles run two chains, to hide the latency of each step.
+        """
+        builder = self.builder
+
+        def tile(at: Any, width: int) -> None:
+            pieces = [
+                (builder.add(at, I64(offset)), min(2 * LANES, width - offset))
+                for offset in range(0, width, 2 * LANES)
+            ]
+            chains = [
+                [self._total(where, lanes, start) for where, lanes in pieces]
+                for _ in range(2 if merge and 2 * width <= self.tile else 1)
+            ]
+
+            def advance(k: Any, totals: list[Any]) -> None:
+                row, factor = pick(k)
+                for total, (where, lanes) in zip(totals, pieces, strict=True):
+                    source = where if column is None else builder.add(where, column)
+                    x = self.vector(1, [row, source], lanes)
+                    scale = broadcast(builder, factor, lanes)
+                    builder.store(step(builder.load(total), scale, x, where), total)
+
+            stride = I64(len(chains))
+            even = builder.sub(count, builder.urem(count, stride))
+            with cgutils.for_range_slice(builder, I64(0), even, stride) as (k, _):
+                for i, totals in enumerate(chains):
+                    advance(builder.add(k, I64(i)), totals)
+            with builder.if_then(builder.icmp_signed("<", even, count)):
+                advance(even, chains[0])
+            for i, (where, lanes) in enumerate(pieces):
+                results = [builder.load(totals[i]) for totals in chains]
+                result = merge(builder, *results) if merge and len(results) > 1 else results[0]
+                builder.store(result, self.pointer(0, [where], lanes), align=4)
+
+        self._each_tile(tile)
+
+    def _total(self, where: Any, lanes: int, start: float | None) -> Any:
+        kind = ir.VectorType(self.item, lanes)
+        first = self.vector(0, [where], lanes) if start is None else constant(kind, start)
+        return cgutils.alloca_once_value(self.builder, first)
+
+    def _each_tile(self, tile: Callable[[Any, int], None]) -> None:
+        builder, width = self.builder, self.length(0)
+        with cgutils.for_range_slice(builder, I64(0), width, I64(self.tile)) as (at, _):
+            whole, done = builder.append_basic_block(), builder.append_basic_block()
+            switch = builder.switch(builder.sub(width, at), whole)
+            for lanes in range(LANES, self.tile + 1, LANES):
+                block = whole if lanes == self.tile else builder.append_basic_block()
+                if block is not whole:
+                    switch.add_case(I64(lanes), block)
+                builder.position_at_end(block)
+                tile(at, lanes)
+                builder.branch(done)
+            builder.position_at_end(done)
+
+    def multiply_add(self, total: Any, factor: Any, x: Any, _: Any) -> Any:
+        return add(self.builder, total, multiply(self.builder, factor, x))
+
+
+def _emitting(emit: Callable[[_Emitter], None]) -> Callable[..., None]:
+    return lambda context, builder, sig, args: emit(_Emitter(context, builder, sig, args))
+
+
+@intrinsic
+def add_rows(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, column: Any) -> Any:
+    """out += factors[k] * matrix[rows[k], column:] for k < n, in that order."""
+
+    def emit(e: _Emitter) -> None:
+        def pick(k: Any) -> tuple[Any, Any]:
+            return e.scalar(2, k), e.scalar(3, k)
+
+        e.sweep(e.args[4], pick, e.multiply_add, None, column=e.args[5])
+
+    return types.void(out, matrix, rows, factors, types.int64, types.int64), _emitting(emit)
+
+
+@intrinsic
+def add_variances(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, inv: Any) -> Any:
+    """out += factors[k]^2 |r| (1 - inv |r|), where r = matrix[rows[k]], for k < n."""
+
+    def emit(e: _Emitter) -> None:
+        def pick(k: Any) -> tuple[Any, Any]:
+            factor = e.scalar(3, k)
+            return e.scalar(2, k), multiply(e.builder, factor, factor)
+
+        def step(total: Any, factor: Any, r: Any, at: Any) -> Any:
+            b, size = e.builder, magnitude(e.builder, r)
+            share = multiply(b, size, broadcast(b, e.args[5], r.type.count))
+            rest = subtract(b, constant(r.type, 1.0), share)
+            return e.multiply_add(total, multiply(b, factor, size), rest, at)
+
+        e.sweep(e.args[4], pick, step, None)
+
+    return types.void(out, matrix, rows, factors, types.int64, out.dtype), _emitting(emit)
+
+
+@intrinsic
+def weigh_rows(_: Any, out: Any, matrix: Any, rows: Any, weights: Any, n: Any) -> Any:
+    """out = sum of weights[rows[k]] * matrix[rows[k]] for k < n."""
+
+    def emit(e: _Emitter) -> None:
+        def pick(k: Any) -> tuple[Any, Any]:
+            row = e.scalar(2, k)
+            return row, e.scalar(3, row)
+
+        e.sweep(e.args[4], pick, e.multiply_add, 0.0, add)
+
+    return types.void(out, matrix, rows, weights, types.int64), _emitting(emit)
+
+
+@intrinsic
+def vector_matrix(_: Any, out: Any, matrix: Any, vector: Any, n: Any) -> Any:
+    """out[c] = sum of vector[p] * matrix[p, c] for p < n."""
+
+    def emit(e: _Emitter) -> None:
+        e.sweep(e.args[3], lambda p: (p, e.scalar(2, p)), e.multiply_add, 0.0, add)
+
+    return types.void(out, matrix, vector, types.int64), _emitting(emit)
+
+
+@intrinsic
+def max_plus(_: Any, out: Any, matrix: Any, vector: Any, n: Any, extra: Any) -> Any:
+    """out[c] = max of vector[p] + (matrix[p, c] + extra[c]) for p < n."""
+
+    def emit(e: _Emitter) -> None:
+        def step(best: Any, before: Any, x: Any, at: Any) -> Any:
+            score = add(e.builder, x, e.vector(4, [at], x.type.count))
+            return larger(e.builder, add(e.builder, before, score), best)
+
+        e.sweep(e.args[3], lambda p: (p, e.scalar(2, p)), step, -math.inf, larger)
+
+    return types.void(out, matrix, vector, types.int64, extra), _emitting(emit)
+
+
+@intrinsic
+def matrix_vector(_: Any, out: Any, matrix: Any, vector: Any) -> Any:
+    """out[p] = sum of matrix[p, c] * vector[c], for a square matrix. LANES rows at a time."""
+
+    def emit(e: _Emitter) -> None:
+        b, width = e.builder, e.length(0)
+        with cgutils.for_range_slice(b, I64(0), width, I64(LANES)) as (p, _):
+            zero = constant(ir.VectorType(e.item, LANES), 0.0)
+            totals = [cgutils.alloca_once_value(b, zero) for _ in range(LANES)]
+            with cgutils.for_range_slice(b, I64(0), width, I64(LANES)) as (c, _):
+                factor = e.vector(2, [c], LANES)
+                for i, total in enumerate(totals):
+                    x = e.vector(1, [b.add(p, I64(i)), c], LANES)
+                    b.store(e.multiply_add(b.load(total), factor, x, c), total)
+            # Three rounds of pairwise sums leave row i's total in lane i.
+            sums = [b.load(total) for total in totals]
+            within = ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15])
+            across = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
+            for left, right in (within, within, across):
+                sums = [
+                    add(b, shuffle(b, x, y, left), shuffle(b, x, y, right))
+                    for x, y in zip(sums[::2], sums[1::2], strict=True)
+                ]
+            b.store(sums[0], e.pointer(0, [p], LANES), align=4)
+
+    return types.void(out, matrix, vector), _emitting(emit)

@@ -1,0 +1,1 @@
+"""From bytes to observation ids: the column reader, patterns and vocabularies."""

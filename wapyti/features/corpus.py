@@ -1,0 +1,62 @@
+"""Encoded sequences: the flat integer arrays that every solver and decoder works on."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import NO_VALUES, Rows, ranges, stack_rows, starts_of, take_rows
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.transitions import Links
+
+UNKNOWN = -1  # a gold label that is hidden or not given
+FOREIGN = -2  # a gold label that the model lacks: always an error
+
+
+class Corpus(NamedTuple):
+    bounds: Array  # int64 [sequences + 1]: sequence s is tokens bounds[s]:bounds[s + 1], never none
+    unigrams: Rows  # each token's observations that have a weight per label
+    links: Links  # and those that have a weight per label pair
+    gold: Array  # int32 [tokens]
+    importance: Array = NO_VALUES  # float64 [sequences]: sample weights, or empty if all are 1
+
+    @property
+    def n_sequences(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def longest(self) -> int:
+        return int((self.bounds[1:] - self.bounds[:-1]).max(initial=0))
+
+
+def link(pairs: Rows) -> Links:
+    """Number the distinct rows of pair observations."""
+    n = len(pairs.starts) - 1
+    if len(pairs.ids) == 0:
+        return Links(pairs, np.zeros(n, np.int32), 0)
+    if len(pairs.values) and (pairs.values != 1).any():
+        return Links(pairs, np.arange(n, dtype=np.int32), n)
+    text = np.concatenate([pairs.ids, np.zeros(2, np.int32)]).view(np.uint8)
+    edges = pairs.starts * 4
+    distinct = Vocabulary()
+    return Links(pairs, distinct.add(text, edges[:-1], edges[1:]), len(distinct))
+
+
+def take(corpus: Corpus, chosen: Array) -> Corpus:
+    """The chosen sequences, in that order."""
+    bounds, tokens = ranges(corpus.bounds, chosen)
+    links = link(take_rows(corpus.links.rows, tokens))
+    importance = corpus.importance[chosen] if len(corpus.importance) else NO_VALUES
+    return Corpus(bounds, take_rows(corpus.unigrams, tokens), links, corpus.gold[tokens], importance)
+
+
+def concatenate(parts: Sequence[Corpus]) -> Corpus:
+    if len(parts) == 1:
+        return parts[0]
+    return Corpus(
+        starts_of(np.concatenate([np.diff(part.bounds) for part in parts])),
+        stack_rows([part.unigrams for part in parts]),
+        link(stack_rows([part.links.rows for part in parts])),
+        np.concatenate([part.gold for part in parts]),
+    )

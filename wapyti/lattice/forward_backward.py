@@ -1,0 +1,157 @@
+"""Forward-backward over one sequence.
+
+With e[t] = exp(scores[t] - max) and M[t] = exp(transitions into t - max):
+
+    alpha[t] = (alpha[t-1] M[t]) * e[t] / z[t]      z[t] makes it sum to 1
+    ahead[t] = e[t] * beta[t] / z[t]                beta[t-1] = M[t] ahead[t], last beta = 1
+    p(y[t] = c) = alpha[t, c] beta[t, c]
+    p(y[t-1] = p, y[t] = c) = alpha[t-1, p] M[t][p, c] ahead[t, c]
+
+What underflows cannot matter as long as every entry of alpha[t-1] M[t] stays above `floor`. A
+sequence for which one does not is done again in log space, and alpha and ahead then hold logs.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.simd import (
+    LANES,
+    lane_min,
+    lane_sum,
+    load,
+    splat,
+    store,
+    vexp,
+    vlog,
+    vmin,
+)
+from wapyti.compiled.sweeps import matrix_vector, max_plus, vector_matrix
+from wapyti.lattice.scores import exponentiate, fill, log_sum_exp
+from wapyti.lattice.transitions import Transitions, fetch
+
+
+class Posterior(NamedTuple):
+    """The results for one sequence, each [n, stride]. Independent tokens need only marginals."""
+
+    marginals: Array
+    alpha: Array
+    ahead: Array
+
+
+@inline
+def floor(like: Array) -> float:
+    """Sums above this lose nothing by terms that underflow: about sqrt(tiny / epsilon)."""
+    return 1e-15 if like.itemsize == 4 else 1e-140
+
+
+@helper
+def forward_backward(
+    scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior
+) -> tuple[float, bool]:
+    """Returns log Z less the score of `path` (which may be empty), and whether logs were used.
+
+    `scores` is [n, stride], and `first` the number of the sequence's first token.
+    """
+    linked = len(transitions.held) > 0
+    loss = _forward(scores, transitions, first, path, out, linked)
+    if math.isnan(loss):
+        return _in_logs(scores, transitions, first, path, out), True
+    if linked:
+        _backward(transitions, first, out)
+    return loss, False
+
+
+@inline
+def _forward(
+    scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior, linked: bool
+) -> float:
+    """Leaves e / z in `out.marginals`. Returns nan if the range is too wide."""
+    e, alpha, width = out.marginals, out.alpha, scores.shape[1]
+    logs, product = 0.0, 1.0  # log Z is logs + log(product); a log per token would be slow
+    for t in range(len(scores)):
+        top, z = exponentiate(e[t], scores[t])
+        logs += np.float64(top) - (scores[t, path[t]] if len(path) else 0.0)
+        if linked and t > 0:
+            slot = fetch(transitions, first + t)
+            vector_matrix(alpha[t], transitions.exps[slot], alpha[t - 1], transitions.n_labels)
+            total, least = splat(e, 0), splat(e, 1)
+            for c in range(0, width, LANES):
+                least = vmin(least, load(alpha, (t, c)))
+                total = total + load(alpha, (t, c)) * load(e, (t, c))
+            if lane_min(least) < floor(e):
+                return np.nan
+            z = lane_sum(total)
+            step = transitions.exps[slot, path[t - 1], path[t]] if len(path) else 0.0
+            if step > floor(e):  # the same rounded number as in z, so its error cancels
+                product /= step
+            else:
+                logs += transitions.shifts[transitions.links.sets[first + t]]
+                logs -= transitions.logs[slot, path[t - 1], path[t]] if len(path) else 0.0
+        inverse = splat(e, 1) / z
+        for c in range(0, width, LANES):
+            x = load(e, (t, c)) * inverse
+            store(e, (t, c), x)
+            if linked:
+                store(alpha, (t, c), load(alpha, (t, c)) * x if t > 0 else x)
+        product *= z
+        if not 1e-100 < product < 1e100:
+            logs += math.log(product)
+            product = 1.0
+    return logs + math.log(product)
+
+
+@inline
+def _backward(transitions: Transitions, first: int, out: Posterior) -> None:
+    e, alpha, ahead = out
+    fill(ahead[len(e) - 1], 1.0)
+    for t in range(len(e) - 1, -1, -1):
+        for c in range(0, e.shape[1], LANES):
+            beta = load(ahead, (t, c))
+            store(ahead, (t, c), beta * load(e, (t, c)))
+            store(e, (t, c), beta * load(alpha, (t, c)))
+        if t > 0:
+            matrix_vector(ahead[t - 1], transitions.exps[fetch(transitions, first + t)], ahead[t])
+
+
+# The same recurrences on logs: p(p, c) = exp(alpha[t-1, p] + transitions[p, c] + ahead[t, c]).
+@helper
+def _in_logs(
+    scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior
+) -> float:
+    e, alpha, ahead = out
+    n, width = scores.shape
+    loss = 0.0
+    for t in range(n):
+        if t > 0:
+            matrix = transitions.logs[fetch(transitions, first + t)]
+            max_plus(alpha[t], matrix, alpha[t - 1], transitions.n_labels, scores[t])
+            loss -= matrix[path[t - 1], path[t]] if len(path) else 0.0
+            for c in range(0, width, LANES):
+                top, total = load(alpha, (t, c)), splat(e, 0)
+                for p in range(transitions.n_labels):
+                    score = load(matrix, (p, c)) + load(scores, (t, c))
+                    total = total + vexp(score + alpha[t - 1, p] - top)
+                store(alpha, (t, c), top + vlog(total))
+        else:
+            for c in range(0, width, LANES):
+                store(alpha, (t, c), load(scores, (t, c)))
+        fill(ahead[t], 0.0)
+        log_z = log_sum_exp(alpha[t], ahead[t])
+        loss += log_z - (scores[t, path[t]] if len(path) else 0.0)
+        for c in range(0, width, LANES):
+            store(alpha, (t, c), load(alpha, (t, c)) - log_z)
+            store(e, (t, c), load(scores, (t, c)) - log_z)
+    for t in range(n - 1, -1, -1):
+        drift = log_sum_exp(alpha[t], ahead[t])  # 0 but for rounding, which would build up
+        for c in range(0, width, LANES):
+            beta = load(ahead, (t, c)) - drift
+            store(ahead, (t, c), beta + load(e, (t, c)))
+            store(e, (t, c), vexp(beta + load(alpha, (t, c))))
+        if t > 0:
+            matrix = transitions.logs[fetch(transitions, first + t)]
+            for p in range(transitions.n_labels):
+                ahead[t - 1, p] = log_sum_exp(matrix[p], ahead[t])
+    return loss

@@ -1,0 +1,77 @@
+"""Unigram scores: for each position of a sequence, a padded row with a score per label."""
+
+from typing import Any
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.rows import Rows
+from wapyti.compiled.simd import LANES, lane_max, lane_sum, load, padded, splat, store, vexp, vmax
+from wapyti.lattice.table import Table, add_blocks
+
+
+def blank_row(n_labels: int, dtype: Any) -> Array:
+    """Zeros for the labels and -inf for the padding, which so never wins and has no mass."""
+    row = np.full(padded(n_labels), -np.inf, dtype)
+    row[:n_labels] = 0
+    return row
+
+
+@helper
+def score_unigrams(scores: Array, blank: Array, table: Table, rows: Rows, first: int) -> None:
+    """Fill scores [n, stride] for the tokens from `first` on."""
+    for t in range(len(scores)):
+        for c in range(0, len(blank), LANES):
+            store(scores, (t, c), load(blank, c))
+        add_blocks(scores[t], table, rows, first + t, 0)
+
+
+@inline
+def keep_only(row: Array, label: int) -> None:
+    """Rule out all other labels."""
+    kept = row[label]
+    fill(row, -np.inf)
+    row[label] = kept
+
+
+@inline
+def fill(row: Array, x: float) -> None:
+    for c in range(0, len(row), LANES):
+        store(row, c, splat(row, x))
+
+
+@inline
+def row_max(row: Array) -> Any:
+    top = load(row, 0)
+    for c in range(LANES, len(row), LANES):
+        top = vmax(top, load(row, c))
+    return lane_max(top)
+
+
+@inline
+def exponentiate(out: Array, row: Array) -> tuple[Any, Any]:
+    """out = exp(row - top), where top is the row's maximum. Returns top and the sum of out."""
+    top, total = row_max(row), splat(row, 0)
+    for c in range(0, len(row), LANES):
+        x = vexp(load(row, c) - top)
+        store(out, c, x)
+        total = total + x
+    return top, lane_sum(total)
+
+
+@inline
+def scale(row: Array, factor: Any) -> None:
+    for c in range(0, len(row), LANES):
+        store(row, c, load(row, c) * factor)
+
+
+@inline
+def log_sum_exp(a: Array, b: Array) -> float:
+    """log of the sum of exp(a + b), for rows of any range."""
+    tops, total = splat(a, -np.inf), splat(a, 0)
+    for c in range(0, len(a), LANES):
+        tops = vmax(tops, load(a, c) + load(b, c))
+    top = lane_max(tops)
+    for c in range(0, len(a), LANES):
+        total = total + vexp(load(a, c) + load(b, c) - top)
+    return top + np.log(np.float64(lane_sum(total)))

@@ -1,0 +1,110 @@
+"""Weights laid out for scoring.
+
+Each observation has a block: one padded row for unigram weights, a row per previous label for pair
+weights. A block that is narrow or well filled is stored dense. The others stay as key-value runs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.rows import Rows, value_of
+from wapyti.compiled.scalar import LOCAL, fetch_add, local_array
+from wapyti.compiled.simd import LANES, aligned, padded, splat, store
+from wapyti.compiled.sweeps import add_rows
+from wapyti.compiled.threads import Team, claim
+from wapyti.lattice.weights import (
+    BLOCK_BITS,
+    PAIR,
+    Weights,
+    first_at_least,
+    observation_of,
+    offset_of,
+)
+
+NARROW = 64  # blocks this wide cost less to add whole than to branch on
+FILL = 16  # wider ones are dense when at least 1 weight in FILL is active
+KEYS_PER_TASK = 1 << 15
+
+
+class Table(NamedTuple):
+    slots: Array  # int32 [observations]: a row of `blocks`, or ~i for a run that starts at keys[i]
+    blocks: Array  # [dense blocks, width]; row 0 is all zeros
+    keys: Array
+    values: Array
+    stride: int  # the number of labels, padded
+
+
+class Tables(NamedTuple):
+    unigrams: Table
+    pairs: Table
+
+
+def make_tables(weights: Weights, n_observations: int, n_labels: int, team: Team) -> Tables:
+    """Tables in the dtype of the weights."""
+    stride = padded(n_labels)
+    cut = int(np.searchsorted(weights.keys, PAIR))
+    tables = []
+    for part, width in ((slice(cut), stride), (slice(cut, None), n_labels * stride)):
+        keys, values = weights.keys[part], weights.values[part]
+        most = min(n_observations, len(keys) if width <= NARROW else len(keys) * FILL // width)
+        blocks = aligned(most + 1, width if most else 0, values.dtype)
+        blocks[0] = 0
+        table = Table(np.zeros(n_observations, np.int32), blocks, keys, values, stride)
+        team.run(_fill, -(-len(keys) // KEYS_PER_TASK), table, width, np.ones(1, np.int64))
+        tables.append(table)
+    return Tables(*tables)
+
+
+@kernel
+def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
+    """A task lays out the observations whose first key falls in its share of the keys."""
+    keys, values = table.keys, table.values
+    while (task := claim(queue)) >= 0:
+        begin = task * KEYS_PER_TASK
+        end = min(begin + KEYS_PER_TASK, len(keys))
+        if task > 0:
+            begin = first_at_least(keys, ((keys[begin - 1] >> BLOCK_BITS) + 1) << BLOCK_BITS)
+        while begin < end:
+            stop, active = begin, 0
+            while stop < len(keys) and keys[stop] >> BLOCK_BITS == keys[begin] >> BLOCK_BITS:
+                active += values[stop] != 0
+                stop += 1
+            if active and width > NARROW and active * FILL < width:
+                table.slots[observation_of(keys[begin])] = ~begin
+            elif active:
+                slot = fetch_add(n_blocks, 1)
+                table.slots[observation_of(keys[begin])] = slot
+                for c in range(0, width, LANES):
+                    store(table.blocks, (slot, c), splat(values, 0))
+                for i in range(begin, stop):
+                    table.blocks[slot, offset_of(keys[i], table.stride)] = values[i]
+            begin = stop
+
+
+@inline
+def add_blocks(out: Array, table: Table, rows: Rows, t: int, column: int) -> None:
+    """out += value * block[column:] for each observation of rows[t], in order."""
+    picked, factors = local_array(table.slots), local_array(out)
+    narrow = 0 < table.blocks.shape[1] <= NARROW
+    k, end = rows.starts[t], rows.starts[t + 1]
+    while k < end:
+        n, slot, stop = 0, 0, k + LOCAL if k + LOCAL < end else end
+        while k < stop:
+            slot = table.slots[np.uint32(rows.ids[k])]
+            k += 1
+            if slot < 0:
+                break
+            picked[n], factors[n] = slot, value_of(rows, k - 1)
+            n += narrow | (slot > 0)
+        if n:
+            add_rows(out, table.blocks, picked, factors, n, column)
+        if slot < 0:
+            i = ~slot
+            block = table.keys[i] >> BLOCK_BITS
+            while i < len(table.keys) and table.keys[i] >> BLOCK_BITS == block:
+                at = offset_of(table.keys[i], table.stride) - column
+                if 0 <= at < len(out):
+                    out[at] += value_of(rows, k - 1) * table.values[i]
+                i += 1

@@ -1,0 +1,86 @@
+"""Transition matrices, built on demand and kept per distinct set of pair observations.
+
+With the usual bare `b` pattern there is one set, so one matrix. T * Y * Y is never stored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.rows import NO_VALUES, Rows
+from wapyti.compiled.scalar import flatten
+from wapyti.compiled.simd import LANES, aligned, load, store
+from wapyti.lattice.scores import exponentiate, fill
+from wapyti.lattice.table import Table, add_blocks
+
+CACHE_BYTES = 1 << 25
+
+
+class Links(NamedTuple):
+    """What joins each token to the one before. With no sets at all, tokens are independent."""
+
+    rows: Rows  # each token's pair observations
+    sets: Array  # int32 [tokens]: tokens with one number have equal rows
+    n_sets: int
+
+
+class Transitions(NamedTuple):
+    """One thread's cache. Set s lives in slot s % len(held)."""
+
+    links: Links
+    table: Table
+    base: Array  # [labels * stride] added to every matrix (-inf forbids a pair), or empty
+    held: Array  # int64 [slots]: the set in each slot, or -1
+    logs: Array  # [slots, stride, stride]: scores by (previous, current) label
+    exps: Array  # the same shape: exp(logs - shift). Empty if only Viterbi will run
+    shifts: Array  # [sets]: the largest score of each set that has been built
+    n_labels: int
+
+
+def make_transitions(
+    links: Links, table: Table, n_labels: int, longest: int, exps: bool, base: Array = NO_VALUES
+) -> Transitions:
+    """A cache that holds a whole sequence of `longest` tokens, memory permitting."""
+    stride, dtype = table.stride, table.values.dtype
+    affordable = max(1, CACHE_BYTES // (stride * stride * dtype.itemsize))
+    slots = min(links.n_sets, affordable, max(2 * longest, 64))
+    matrices = aligned((1 + exps) * slots, stride * stride, dtype).reshape(-1, stride, stride)
+    matrices[:, n_labels:] = 0
+    held, shifts = np.full(slots, -1), np.zeros(links.n_sets, dtype)
+    base = base.astype(dtype, copy=False)
+    return Transitions(links, table, base, held, matrices[:slots], matrices[slots:], shifts, n_labels)
+
+
+@inline
+def fetch(transitions: Transitions, token: int) -> int:
+    """The slot that holds the matrix leading into `token`."""
+    wanted = transitions.links.sets[token]
+    slot = 0
+    if len(transitions.held) > 1:
+        slot = np.int64(np.uint32(wanted) % np.uint32(len(transitions.held)))
+    if transitions.held[slot] != wanted:
+        _build(transitions, token, slot)
+    return slot
+
+
+@inline
+def flat(matrices: Array, slot: int, n_rows: int) -> Array:
+    """The first rows of matrices[slot], end to end."""
+    return flatten(matrices[slot])[: n_rows * matrices.shape[2]]
+
+
+@helper
+def _build(transitions: Transitions, token: int, slot: int) -> None:
+    links = transitions.links
+    logs = flat(transitions.logs, slot, transitions.n_labels)
+    if len(transitions.base):
+        for c in range(0, len(logs), LANES):
+            store(logs, c, load(transitions.base, c))
+    else:
+        fill(logs, 0.0)
+    add_blocks(logs, transitions.table, links.rows, token, 0)
+    if len(transitions.exps):
+        exps = flat(transitions.exps, slot, transitions.n_labels)
+        transitions.shifts[links.sets[token]] = exponentiate(exps, logs)[0]
+    transitions.held[slot] = links.sets[token]

@@ -1,0 +1,1 @@
+"""What a model holds, and Wapiti's model, dump and patch formats."""

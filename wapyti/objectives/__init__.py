@@ -1,0 +1,1 @@
+"""The value and gradient of a loss over a data set."""

@@ -1,0 +1,1 @@
+"""Optimisers, a file each, and the rules that stop them."""
