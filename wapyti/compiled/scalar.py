@@ -120,3 +120,10 @@ def flatten(_: Any, array: Any) -> Any:
         return _vector(context, builder, array.dtype, view.data, view.nitems)
 
     return types.Array(array.dtype, 1, "C")(array), build
+
+
+@intrinsic
+def fused_multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+    real = types.float64
+    return real(real, real, real), lambda context, builder, sig, args: builder.fma(*args)

@@ -1,0 +1,112 @@
+"""The column reader: text to sequences of rows of fields."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.limits import LINE_BYTES
+from wapyti.compiled.jit import Array, kernel
+from wapyti.errors import DataError
+from wapyti.features.strings import SLACK, Strings, is_space, to_text
+
+NEWLINE, RETURN = 10, 13
+
+
+class Batch(NamedTuple):
+    """Whole sequences. A row is a line that is not blank."""
+
+    lines: Strings  # each row's text, without its line end
+    edges: Array  # int64 [2 * fields]: field k is text[edges[2k]:edges[2k + 1]]
+    first_fields: Array  # int64 [rows + 1]: row t is fields first_fields[t]:first_fields[t + 1]
+    bounds: Array  # int64 [sequences + 1]: sequence s is rows bounds[s]:bounds[s + 1]
+    name: str | None  # the file, or None for sequences given in memory
+    origin: Array  # int64 [rows]: the line in the file, or else the sequence's number
+
+    @property
+    def n_rows(self) -> int:
+        return self.lines.size
+
+    @property
+    def widths(self) -> Array:
+        return self.first_fields[1:] - self.first_fields[:-1]
+
+    def fields(self, chosen: Array) -> Strings:
+        at = 2 * chosen
+        return Strings(self.lines.text, self.edges[at], self.edges[at + 1])
+
+    def last_column(self, back: int = 1) -> Strings:
+        """Each row's last field, or the one `back` from its end."""
+        return self.fields(self.first_fields[1:] - back)
+
+    def error(self, row: int | np.integer, cause: str) -> DataError:
+        if self.name is not None:
+            return DataError(f"{self.name}:{self.origin[row]}: {cause}")
+        position = row - np.searchsorted(self.origin, self.origin[row])
+        return DataError(f"sequence {self.origin[row]}, position {position}: {cause}")
+
+    def one_row_each(self) -> "Batch":
+        """The same rows, each as a sequence."""
+        return self._replace(bounds=np.arange(self.n_rows + 1))
+
+
+def split(data: bytes, name: str | None, first_line: int = 1) -> Batch:
+    """Cut text at ASCII white space. A line of white space ends a sequence."""
+    text = to_text(data)
+    text[len(data)] = NEWLINE
+    most = data.count(b"\n") + 3
+    starts, ends, first_fields, bounds, origin = np.empty((5, most), np.int64)
+    edges = np.empty(len(data) + 3, np.int64)
+    n, n_sequences, longest = _split(text, edges, starts, ends, first_fields, bounds, origin)
+    batch = Batch(
+        Strings(text, starts[:n], ends[:n]),
+        edges[: 2 * first_fields[n]],
+        first_fields[: n + 1],
+        bounds[: n_sequences + 1],
+        name,
+        origin[:n] + first_line,
+    )
+    if longest > LINE_BYTES and name is not None:
+        raise batch.error((ends[:n] - starts[:n]).argmax(), LONG_LINE)
+    return batch
+
+
+LONG_LINE = f"the line is longer than the limit of {LINE_BYTES:,} bytes"
+
+
+@kernel
+def _split(
+    text: Array,
+    edges: Array,
+    starts: Array,
+    ends: Array,
+    first_fields: Array,
+    bounds: Array,
+    origin: Array,
+) -> tuple[int, int, int]:
+    """Returns the numbers of rows and of sequences, and the longest line's length."""
+    n_edges = n_rows = n_sequences = line = start = longest = 0
+    first_fields[0] = bounds[0] = 0
+    was_space = True
+    for i in range(len(text) - SLACK + 1):
+        space = is_space(text[i])
+        edges[np.uint64(n_edges)] = i  # written always, kept at a change: no branch to mispredict
+        n_edges += space != was_space
+        was_space = space
+        if text[i] == NEWLINE:
+            if n_edges > 2 * first_fields[n_rows]:
+                end = i
+                while text[end - 1] == RETURN:
+                    end -= 1
+                starts[n_rows], ends[n_rows], origin[n_rows] = start, end, line
+                longest = end - start if end - start > longest else longest
+                n_rows += 1
+                first_fields[n_rows] = n_edges >> 1
+            elif n_rows > bounds[n_sequences]:
+                n_sequences += 1
+                bounds[n_sequences] = n_rows
+            line += 1
+            start = i + 1
+    if n_rows > bounds[n_sequences]:
+        n_sequences += 1
+        bounds[n_sequences] = n_rows
+    return n_rows, n_sequences, longest

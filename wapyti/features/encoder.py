@@ -1,0 +1,149 @@
+"""Turns batches of rows into a Corpus: checks them, and numbers labels and observations."""
+
+from enum import Enum, auto
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber
+from wapyti.errors import show
+from wapyti.features.columns import Batch
+from wapyti.features.corpus import FOREIGN, UNKNOWN, Corpus, link
+from wapyti.features.extractor import Extractor
+from wapyti.features.patterns import Patterns
+from wapyti.features.strings import Strings, to_strings
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.limits import LABELS, SEQUENCE_TOKENS
+
+UNIGRAM, PAIR, BOTH = b"ub*"
+_KINDS = np.zeros(256, np.uint8)  # by first byte: bit 0 for unigram weights, bit 1 for pair weights
+_KINDS[[UNIGRAM, PAIR, BOTH]] = 1, 2, 3
+
+
+class Last(Enum):
+    """What the last column holds."""
+
+    DATA = auto()  # no label
+    NEW_LABEL = auto()  # a label, added if it is new
+    LABEL = auto()  # a label, FOREIGN if it is new
+    FORCED = auto()  # a label on some rows
+
+
+def kinds_of(observations: Strings) -> Array:
+    return _KINDS[observations.text[observations.starts]]
+
+
+class Encoder:
+    """Adds to `labels`, and to `observations` if `grow`. Otherwise threads may share it.
+
+    With `maxent` (--me), every observation is a unigram one. `hidden` is the label that stands
+    for an unknown one.
+    """
+
+    def __init__(
+        self,
+        patterns: Patterns,
+        maxent: bool,
+        labels: Vocabulary,
+        observations: Vocabulary,
+        grow: bool = False,
+        hidden: bytes | None = None,
+    ) -> None:
+        self.maxent, self.labels, self.observations, self.grow = maxent, labels, observations, grow
+        self.extractor = Extractor(patterns, b"u" * maxent) if patterns.items else None
+        self._n_columns = patterns.n_columns
+        self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
+        self._silent = [k for k, p in enumerate(patterns.items) if maxent and p.head[0] == PAIR]
+        self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
+
+    def encode(self, batch: Batch, last: Last) -> Corpus:
+        self._check(batch, last)
+        gold = self._gold(batch, last)
+        if self.maxent:
+            batch = batch.one_row_each()
+        if self.extractor:
+            rows = self.extractor.extract(batch, self.observations, self.grow)
+            if self._silent:
+                rows.ids.reshape(batch.n_rows, -1)[:, self._silent] = -1
+        else:
+            rows = self._raw(batch, last, gold)
+        unigram_ids, pair_ids, has_pairs = self._split_ids()
+        pairs = renumber(rows, pair_ids) if has_pairs else empty_rows(batch.n_rows)
+        return Corpus(batch.bounds, renumber(rows, unigram_ids), link(pairs), gold)
+
+    def _split_ids(self) -> tuple[Array, Array, bool]:
+        """Each observation's id if it has unigram weights, else -1; the same for pair weights."""
+        ids = self._ids
+        if (known := ids.shape[1]) < len(self.observations):
+            kinds = kinds_of(self.observations.strings.take(slice(known, None)))
+            new = np.arange(known, len(self.observations), dtype=np.int32)
+            more = np.where([kinds & 1, kinds & 2], new, np.int32(-1))
+            self._has_pairs |= bool((kinds & 2).any())
+            ids = self._ids = np.concatenate([ids, more], axis=1)
+        return ids[0], ids[1], self._has_pairs
+
+    def _check(self, batch: Batch, last: Last) -> None:
+        labelled = last in (Last.NEW_LABEL, Last.LABEL)
+        widths, needed = batch.widths, self._n_columns + labelled
+        if labelled and not self.extractor and widths.max() == 1:
+            needed = 2 if _separator(batch.lines.at(0)) else 1
+        if widths.min() < needed:
+            row = (widths < needed).argmax()
+            line = batch.lines.at(row)
+            cause = f"{show(line)} has {widths[row]} of the {needed} columns needed"
+            cause += f" ({needed - 1} for features, then the label)" if labelled else ""
+            if widths[row] == 1 and (name := _separator(line)):
+                cause += f"; separate columns with spaces or tabs, not {name}"
+            raise batch.error(row, cause)
+        if batch.n_rows > SEQUENCE_TOKENS and not self.maxent:
+            for s in np.flatnonzero(np.diff(batch.bounds) > SEQUENCE_TOKENS)[:1]:
+                cause = f"the sequence is longer than the limit of {SEQUENCE_TOKENS:,} tokens"
+                raise batch.error(batch.bounds[s], f"{cause}; put a blank line after each")
+
+    def _gold(self, batch: Batch, last: Last) -> Array:
+        gold = np.full(batch.n_rows, UNKNOWN, np.int32)
+        if last is Last.DATA:
+            return gold
+        column = batch.last_column()
+        given: Array | slice = slice(None)
+        if last is Last.FORCED:
+            given = batch.widths > self._n_columns
+        elif self._hidden:
+            given = self._hidden.find(*column) < 0
+        ids = self.labels.add(*column.take(given), grow=last is Last.NEW_LABEL)
+        gold[given] = np.where(ids < 0, FOREIGN, ids) if last is Last.LABEL else ids
+        if len(self.labels) > LABELS:
+            cause = f"more than the limit of {LABELS:,} labels; is the last column the label?"
+            raise batch.error((gold >= LABELS).argmax(), cause)
+        return gold
+
+    def _raw(self, batch: Batch, last: Last, gold: Array) -> Rows:
+        """Without patterns, each token but the label is an observation."""
+        text = batch.lines.text
+        firsts = text[batch.edges[::2]]
+        firsts[(firsts == UNIGRAM - 32) | (firsts == PAIR - 32)] += 32
+        valid = (_KINDS[firsts] > 0) | self.maxent
+        used = np.ones(len(firsts), bool)
+        lasts = batch.first_fields[1:] - 1
+        if last is not Last.DATA:
+            used[lasts] = (gold < 0) & valid[lasts] & (last is Last.FORCED)
+        for field in np.flatnonzero(used & ~valid)[:1]:
+            token = show(batch.fields(np.array([field])).at(0))
+            raise batch.error(
+                np.searchsorted(batch.first_fields, field, "right") - 1,
+                f"without patterns each token is an observation that starts with u, b or *, "
+                f"but this one is {token}",
+            )
+        starts, ends = batch.edges[::2] + 1, batch.edges[1::2] + 1
+        text = np.concatenate([text[:1], text])  # a copy, with room before the first token
+        starts -= self.maxent
+        text[starts] = UNIGRAM if self.maxent else firsts
+        ids = np.full(len(used), -1, np.int32)
+        ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
+        return Rows(batch.first_fields, ids, NO_VALUES)
+
+
+def _separator(line: bytes) -> str | None:
+    """What seems to part the columns of a line that has no white space."""
+    names = {b",": "commas", b";": "semicolons"}
+    return next((name for sign, name in names.items() if sign in line[1:-1]), None)

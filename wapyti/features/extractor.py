@@ -1,0 +1,143 @@
+"""Turns a batch of rows into observation ids, by patterns."""
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import NO_VALUES, Rows
+from wapyti.errors import show
+from wapyti.features.columns import Batch
+from wapyti.features.expand import SPECIAL_TOKENS, Program, Scratch, Tokens, expand, row_read
+from wapyti.features.matcher import make_matcher
+from wapyti.features.numbers import parse_numbers
+from wapyti.features.patterns import Marker, Patterns
+from wapyti.features.strings import SLACK, to_strings, to_text
+from wapyti.features.unicode import make_view
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.limits import EXPRESSION_ATOMS, VALUE
+
+CACHE_BITS = 17
+
+
+class Extractor:
+    """Compiled patterns. `prefix` is put before every observation."""
+
+    def __init__(self, patterns: Patterns, prefix: bytes = b"") -> None:
+        self.patterns = patterns
+        self.births = np.zeros(len(patterns.items), np.int64)
+        markers = [marker for pattern in patterns.items for marker in pattern.markers]
+        self._columns = sorted({marker.column for marker in markers})
+        self._views: dict[tuple[str, bytes, bool], set[int]] = {}  # and the columns they read
+        self._text = bytearray()
+        self._markers: list[list[int]] = []
+        rows = []
+        for pattern in patterns.items:
+            span, first = self._literal(prefix + pattern.head), len(self._markers)
+            for marker in pattern.markers:
+                if marker.command == "v":  # its text joins what came before
+                    last = self._markers[-1] if len(self._markers) > first else span
+                    last[1] = self._literal(marker.after)[1]
+                else:
+                    self._markers.append(self._compile(marker))
+            rows.append([*span, first, len(self._markers)])
+        self._most_markers = max(end - first for *_, first, end in rows)
+        self._has_values = any(marker.command == "v" for marker in markers)
+        self._functions = [make_view(*view) for view in self._views] if patterns.unicode else []
+        self._program = Program(
+            to_text(bytes(self._text)),
+            np.array(rows, np.int64),
+            np.array(self._markers, np.int64).reshape(-1, 8),
+            make_matcher([] if patterns.unicode else [view[1] for view in self._views]),
+        )
+
+    def _literal(self, text: bytes) -> list[int]:
+        self._text += text
+        return [len(self._text) - len(text), len(self._text)]
+
+    def _compile(self, marker: Marker) -> list[int]:
+        """A row of Program.markers."""
+        column, view = self._columns.index(marker.column), -1
+        lower_as_unicode = marker.lower and self.patterns.unicode
+        if marker.command != "x" or lower_as_unicode:
+            key = (marker.command, marker.expression, lower_as_unicode)
+            self._views.setdefault(key, set()).add(column)
+            view = list(self._views).index(key)
+        place = [marker.absolute, marker.offset, column]
+        return [*self._literal(marker.after), *place, view, marker.command == "t", marker.lower]
+
+    def extract(self, batch: Batch, observations: Vocabulary, grow: bool) -> Rows:
+        """A row per token and an entry per pattern. The rows must be wide enough."""
+        n, n_patterns = batch.n_rows, len(self.births)
+        words = Vocabulary(min(n * len(self._columns) + SPECIAL_TOKENS.size, 1 << 15))
+        words.add(*SPECIAL_TOKENS)
+        fields = batch.fields((batch.first_fields[:-1, None] + self._columns).astype(int).ravel())
+        cells = words.add(*fields).reshape(n, len(self._columns))
+        pieces = np.zeros((len(self._views), len(words), 2), np.int64)
+        if self.patterns.unicode:
+            self._run_unicode_views(batch, words, cells, pieces)
+        edges = words.table.edges[: len(words) + 1]
+        tokens = Tokens(words.table.text, edges, cells, batch.bounds, pieces)
+        longest = int((edges[1:] - edges[:-1]).max())
+        scratch = Scratch(
+            np.zeros((1 << min((n * n_patterns).bit_length(), CACHE_BITS), 2), np.int64),
+            (62 - n_patterns.bit_length()) // len(edges).bit_length(),
+            np.empty(len(self._text) + self._most_markers * longest + SLACK, np.uint8),
+            np.empty((EXPRESSION_ATOMS, 2), np.int64),
+            self.births if grow else np.empty_like(self.births),
+        )
+        ids, done = np.empty((n, n_patterns), np.int32), 0
+        while True:
+            done, k = expand(self._program, tokens, observations.table, grow, scratch, ids, done)
+            if k < 0:
+                raise batch.error(done, _too_costly(self.patterns.items[~k].source))
+            if done == n:
+                break
+            observations.enlarge()
+        values = self._values(batch, words, cells).ravel() if self._has_values else NO_VALUES
+        return Rows(np.arange(0, ids.size + 1, n_patterns), ids.ravel(), values)
+
+    def _run_unicode_views(self, batch: Batch, words: Vocabulary, cells: Array, out: Array) -> None:
+        try:
+            batch.lines.text.tobytes().decode()
+        except UnicodeDecodeError as error:
+            row = np.searchsorted(batch.lines.starts, error.start, "right") - 1
+            raise batch.error(row, "not UTF-8, which %unicode needs; convert the file") from None
+        texts = words.strings.tolist()
+        used = np.zeros((cells.shape[1], len(texts)), bool)
+        used[:, : SPECIAL_TOKENS.size] = used[np.arange(cells.shape[1]), cells] = True
+        for function, (view, columns), pieces in zip(
+            self._functions, self._views.items(), out, strict=True
+        ):
+            ids = np.flatnonzero(used[list(columns)].any(axis=0))
+            results: list[bytes] = []
+            try:
+                results.extend(map(function, map(texts.__getitem__, ids.tolist())))
+            except TimeoutError:
+                row = (cells == ids[len(results)]).any(axis=1).argmax()
+                raise batch.error(row, _too_costly(view[1])) from None
+            new = words.add(*to_strings(results))
+            pieces[ids, 0], pieces[ids, 1] = words.table.edges[new], words.table.edges[new + 1]
+
+    def _values(self, batch: Batch, words: Vocabulary, cells: Array) -> Array:
+        """[rows, patterns]: the product of the numbers that each pattern's %v markers read."""
+        lengths = np.diff(batch.bounds)
+        low, high = np.repeat(batch.bounds[:-1], lengths), np.repeat(batch.bounds[1:], lengths)
+        values, here = np.ones((batch.n_rows, len(self.births))), np.arange(batch.n_rows)
+        numbers: dict[int, Array] = {}
+        for k, pattern in enumerate(self.patterns.items):
+            for marker in (marker for marker in pattern.markers if marker.command == "v"):
+                if marker.column not in numbers:
+                    tokens = words.strings.take(cells[:, self._columns.index(marker.column)])
+                    numbers[marker.column] = parse_numbers(tokens)
+                    for row in np.flatnonzero(np.isnan(numbers[marker.column]))[:1]:
+                        cause = f"%v needs a finite number in column {marker.column}"
+                        raise batch.error(row, f"{cause}, got {show(tokens.at(row))}")
+                rows = row_read(marker.absolute, marker.offset, here, low, high)
+                read = numbers[marker.column].take(rows, mode="clip")
+                values[:, k] *= np.where((low <= rows) & (rows < high), read, 0)
+                for row in np.flatnonzero(np.abs(values[:, k]) > VALUE)[:1]:
+                    raise batch.error(rows[row], f"%v's value is past {VALUE:g}; rescale the column")
+        return values
+
+
+def _too_costly(source: bytes) -> str:
+    return f"the expression in {show(source)} takes too long on a token here; simplify it"

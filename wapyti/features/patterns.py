@@ -1,0 +1,105 @@
+"""The pattern language: lines such as `u:w=%x[0,0]/%m[1,0,"^.?"]`, parsed into their parts."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from wapyti.errors import PatternError, show
+from wapyti.features.matcher import parse_expression
+from wapyti.features.strings import opening
+from wapyti.features.unicode import compile_expression
+from wapyti.limits import OFFSET
+
+UNICODE = b"%unicode"
+_MARKER = re.compile(
+    rb'%([xtmXTMv])\[(@?)\s*([+-]?\d{1,18}),\s*([+-]?\d{1,18})(?:,"((?:[^"\\]|\\.)*)")?\]', re.DOTALL
+)
+
+
+class Marker(NamedTuple):
+    command: str  # x: the token; t: whether it matches; m: its match; v: its number
+    lower: bool
+    absolute: bool
+    offset: int
+    column: int
+    expression: bytes
+    after: bytes  # the text up to the next marker
+
+
+class Pattern(NamedTuple):
+    source: bytes
+    head: bytes  # the text before the first marker
+    markers: tuple[Marker, ...]
+
+
+class Patterns(NamedTuple):
+    items: tuple[Pattern, ...] = ()
+    unicode: bool = False
+
+    @property
+    def sources(self) -> list[bytes]:
+        """The lines that a model file stores."""
+        return [UNICODE] * self.unicode + [pattern.source for pattern in self.items]
+
+    @property
+    def n_columns(self) -> int:
+        return max((m.column + 1 for pattern in self.items for m in pattern.markers), default=0)
+
+    def extended(self, more: "Patterns") -> "Patterns":
+        """These, then those of `more` that are not among them."""
+        if more.unicode != self.unicode:
+            raise PatternError("the model's patterns and the new ones must agree on %unicode")
+        known = set(self.items)
+        return self._replace(items=self.items + tuple(p for p in more.items if p not in known))
+
+
+def read_patterns(data: bytes, name: str) -> Patterns:
+    """Parse the text of a pattern file."""
+    data = opening(data, name, PatternError)
+    if data.startswith(b"#mdl#"):
+        raise PatternError(f"{name}:1: this is a model, not a pattern file; give it to -m")
+    lines = [line.partition(b"#")[0].strip() for line in data.split(b"\n")]
+    numbered = [(n, line[:1].lower() + line[1:]) for n, line in enumerate(lines, 1) if line]
+    patterns = parse_patterns(numbered, name)
+    if not patterns.items:
+        raise PatternError(f"{name}:1: the file holds no pattern")
+    return patterns
+
+
+def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
+    """Parse (line number, pattern) pairs."""
+    unicode = any(source == UNICODE for _, source in lines)
+    items = []
+    for number, source in lines:
+        try:
+            if source != UNICODE:
+                items.append(_parse(source, unicode))
+        except PatternError as error:
+            raise PatternError(f"{name}:{number}: {error}") from None
+    return Patterns(tuple(items), unicode)
+
+
+def _parse(source: bytes, unicode: bool) -> Pattern:
+    if not source.startswith((b"u", b"b", b"*")):
+        raise PatternError(f"a pattern starts with u, b or *, but this line is {show(source)}")
+    head = source.partition(b"%")[0]
+    markers = []
+    at = len(head)
+    while at < len(source):
+        found = _MARKER.match(source, at)
+        if not found or (found[5] is None) == (found[1] in b"tmTM"):
+            raise PatternError(
+                f"bad marker {show(source[at:])}: expected %x[row,column], %v[row,column], "
+                '%t[row,column,"expression"] or %m[row,column,"expression"]'
+            )
+        command, offset, column = found[1].decode(), int(found[3]), int(found[4])
+        if not 0 <= column <= OFFSET or abs(offset) > OFFSET:
+            cause = f"columns count from 0, and no number may pass {OFFSET:,}"
+            raise PatternError(f"bad marker {show(found[0])}: {cause}")
+        expression = found[5] or b""
+        (compile_expression if unicode and expression else parse_expression)(expression)
+        after = source[found.end() :].partition(b"%")[0]
+        flags = command.isupper(), bool(found[2])
+        markers.append(Marker(command.lower(), *flags, offset, column, expression, after))
+        at = found.end() + len(after)
+    return Pattern(source, head, tuple(markers))

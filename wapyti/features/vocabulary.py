@@ -1,0 +1,128 @@
+"""A hash table that numbers byte strings in order of first appearance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.scalar import load_word
+from wapyti.features.strings import SLACK, Strings, put
+
+MISSING = -1
+FULL = -2
+MIXER = -0x61C8864680B583EB  # 2^64 / golden ratio, as an int64
+
+
+class HashTable(NamedTuple):
+    cells: Array  # int64 [a power of two]: 0, or (31 bits of hash) << 32 | (id + 1)
+    text: Array  # uint8: the strings, end to end
+    edges: Array  # int64 [capacity + 1]: string i is text[edges[i]:edges[i + 1]]
+    count: Array  # int64 [1]
+
+
+class Vocabulary:
+    def __init__(self, capacity: int = 64) -> None:
+        n = 1 << max(capacity - 1, 1).bit_length()
+        text, edges = np.empty(8 * n + SLACK, np.uint8), np.zeros(n + 1, np.int64)
+        self.table = HashTable(np.zeros(2 * n, np.int64), text, edges, np.zeros(1, np.int64))
+
+    @classmethod
+    def of(cls, strings: Strings) -> "Vocabulary":
+        vocabulary = cls(strings.size + 1)
+        vocabulary.add(*strings)
+        return vocabulary
+
+    def __len__(self) -> int:
+        return int(self.table.count[0])
+
+    @property
+    def strings(self) -> Strings:
+        edges = self.table.edges[: len(self) + 1]
+        return Strings(self.table.text, edges[:-1], edges[1:])
+
+    def add(self, text: Array, starts: Array, ends: Array, grow: bool = True) -> Array:
+        """The int32 ids of the strings. New ones are added, or are MISSING if not `grow`."""
+        ids, done = np.empty(len(starts), np.int32), 0
+        while (done := _intern_all(self.table, text, starts, ends, grow, ids, done)) < len(ids):
+            self.enlarge()
+        return ids
+
+    def find(self, text: Array, starts: Array, ends: Array) -> Array:
+        return self.add(text, starts, ends, grow=False)
+
+    def enlarge(self) -> None:
+        """Make more of whatever `intern` ran out of."""
+        cells, text, edges, count = self.table
+        if count[0] == len(edges) - 1:
+            edges = np.concatenate([edges, np.empty(len(edges) - 1, np.int64)])
+            cells = np.zeros(2 * len(cells), np.int64)
+            _rehash(self.table.cells, cells)
+        else:
+            text = np.concatenate([text, np.empty_like(text)])
+        self.table = HashTable(cells, text, edges, count)
+
+
+@inline
+def _word(text: Array, at: int, end: int) -> int:
+    """Up to 8 bytes from text[at], with those from `end` on cleared. Needs at < end."""
+    word = load_word(text, at)
+    return word if end - at >= 8 else word & ((1 << 8 * (end - at)) - 1)
+
+
+@inline
+def intern(table: HashTable, text: Array, start: int, end: int, grow: bool) -> int:
+    """The id of text[start:end]. If it is new: its new id, FULL, or MISSING if not `grow`."""
+    length = end - start
+    code = length
+    at = start
+    while at < end:
+        code = (code ^ _word(text, at, end)) * MIXER
+        code ^= code >> 32 & 0xFFFFFFFF
+        at += 8
+    code = (code * MIXER) >> 33 & 0x7FFFFFFF
+    mask = len(table.cells) - 1
+    place = code & mask
+    while (cell := table.cells[place]) != 0:
+        if cell >> 32 == code:
+            known = (cell & 0xFFFFFFFF) - 1
+            begin = table.edges[known]
+            if table.edges[known + 1] - begin == length:
+                i = 0
+                while i < length and _word(text, start + i, end) == _word(
+                    table.text, begin + i, begin + length
+                ):
+                    i += 8
+                if i >= length:
+                    return known
+        place = (place + 1) & mask
+    if not grow:
+        return MISSING
+    new = table.count[0]
+    if new == len(table.edges) - 1 or table.edges[new] + length + SLACK > len(table.text):
+        return FULL
+    table.edges[new + 1] = put(table.text, table.edges[new], text, start, end)
+    table.cells[place] = code << 32 | new + 1
+    table.count[0] = new + 1
+    return new
+
+
+@kernel
+def _intern_all(
+    table: HashTable, text: Array, starts: Array, ends: Array, grow: bool, ids: Array, done: int
+) -> int:
+    for i in range(done, len(ids)):
+        ids[i] = intern(table, text, starts[i], ends[i], grow)
+        if ids[i] == FULL:
+            return i
+    return len(ids)
+
+
+@kernel
+def _rehash(old: Array, cells: Array) -> None:
+    mask = len(cells) - 1
+    for i in range(len(old)):
+        if old[i] != 0:
+            place = old[i] >> 32 & mask
+            while cells[place] != 0:
+                place = (place + 1) & mask
+            cells[place] = old[i]

@@ -1,0 +1,55 @@
+"""Setting weights from lines in the form that a dump has."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.errors import ModelError, show
+from wapyti.features.columns import Batch
+from wapyti.features.encoder import kinds_of
+from wapyti.features.numbers import parse_numbers
+from wapyti.features.strings import Strings, to_strings
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.weights import Weights, pack, sorted_weights
+from wapyti.limits import WEIGHT
+from wapyti.model.parameters import Parameters
+
+_HASH = to_strings([b"#"])
+
+
+def apply_patch(model: Parameters, batches: Iterable[Batch]) -> Parameters:
+    """Of several lines for one weight, the last wins."""
+    observations, labels = model.observation_ids(), Vocabulary.of(model.labels)
+    kinds = kinds_of(model.observations)
+    parts = [model.weights, *(_read(batch, observations, kinds, labels) for batch in batches)]
+    keys, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+    return model._replace(weights=sorted_weights(keys, values).nonzero())
+
+
+def _read(batch: Batch, observations: Vocabulary, kinds: Array, labels: Vocabulary) -> Weights:
+    def refuse(bad: Array, texts: Strings, cause: str) -> None:
+        for row in np.flatnonzero(bad)[:1]:
+            raise ModelError(*batch.error(row, cause.format(show(texts.at(row)))).args)
+
+    refuse(batch.widths < 4, batch.lines, "expected observation, previous label or #, label and weight, got {}")
+    previous_names, label_names, numbers = (batch.last_column(back) for back in (3, 2, 1))
+    # An observation may hold spaces, even at its end: then a dump's tab shows where it stops.
+    names = batch.last_column(4)._replace(starts=batch.fields(batch.first_fields[:-1]).starts)
+    owners = observations.find(*names)
+    if (owners < 0).any() or (previous_names.starts - names.ends > 1).any():
+        whole = observations.find(names.text, names.starts, previous_names.starts - 1)
+        owners = np.where(whole >= 0, whole, owners)
+    refuse(owners < 0, names, "the model has no observation {}")
+    label, previous, kind = labels.find(*label_names), labels.find(*previous_names), kinds[owners]
+    refuse(label < 0, label_names, "the model has no label {}")
+    is_hash = Vocabulary.of(_HASH).find(*previous_names) == 0
+    refuse((previous < 0) & ~is_hash, previous_names, "the model has no label {}")
+    cause = "# may mean the label # or no previous label for {}, so the line is ambiguous"
+    refuse(is_hash & (previous >= 0) & (kind == 3), names, cause)
+    previous[is_hash & (kind != 2)] = -1
+    refuse((previous < 0) & (kind == 2), names, "{} has only pair weights: give a previous label")
+    refuse((previous >= 0) & (kind == 1), names, "{} has no pair weights: its previous label is #")
+    values = parse_numbers(numbers)
+    refuse(~(np.abs(values) <= WEIGHT), numbers, "the weight {} is not a number, or is too large")
+    return Weights(pack(owners, previous.astype(np.int64), label), values)

@@ -1,0 +1,95 @@
+"""Training options: their defaults, ranges and meanings, for the command line and Python alike."""
+
+import math
+import numbers
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from wapyti.errors import OptionError
+
+TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
+ALGORITHMS = ("l-bfgs", "sgd-l1", "bcd", "rprop", "rprop+", "rprop-", "svm")
+RESUMABLE = ("l-bfgs", "rprop", "rprop+", "rprop-")  # these also run on a cluster
+
+
+def _option(default: Any, kind: type, text: str, letter: str = "", within: str = "") -> Any:
+    """`within` is an interval such as "(0, 1]"."""
+    about = {"kind": kind, "help": text, "letter": letter, "within": within}
+    return field(default=default, metadata=about)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Each field is the command line's long option of that name."""
+
+    me: bool = _option(False, bool, "Pure maxent mode: each line is a sequence.")
+    type: str | None = _option(None, str, "crf (the default), memm, maxent, or list.", "T")
+    algo: str = _option("l-bfgs", str, f"{', '.join(ALGORITHMS)}, or list.", "a")
+    compact: bool = _option(False, bool, "Drop observations that have no weight.", "c")
+    nthread: int | None = _option(None, int, "Threads; all cores by default.", "t", "[1, 4096]")
+    jobsize: int = _option(64, int, "No effect: work is balanced by itself.", "j", "[1, inf)")
+    sparse: bool = _option(False, bool, "No effect: sparsity is always used.", "s")
+    maxiter: int = _option(0, int, "Most iterations; 0 for no limit.", "i", "[0, inf)")
+    rho1: float = _option(0.5, float, "L1 penalty.", "1", "[0, 1e30]")
+    rho2: float = _option(0.0001, float, "L2 penalty.", "2", "[0, 1e30]")
+    objwin: int = _option(5, int, "Window of the objective rule; 0 for none.", "o", "[0, inf)")
+    stopwin: int = _option(5, int, "Window of the error rule; 0 for none.", "w", "[0, inf)")
+    stopeps: float = _option(0.02, float, "Least change over those windows.", "e", "[0, inf)")
+    clip: bool = _option(False, bool, "l-bfgs: keep zero weights at zero.")
+    histsz: int = _option(5, int, "l-bfgs: steps remembered.", within="[1, 1000]")
+    maxls: int = _option(40, int, "l-bfgs: most tries in a line search.", within="[1, inf)")
+    eta0: float = _option(0.8, float, "sgd-l1: first learning rate.", within="(0, 1e6]")
+    alpha: float = _option(0.85, float, "sgd-l1: the rate's decay per epoch.", within="(0, 1]")
+    kappa: float = _option(1.5, float, "bcd: damping of the steps.", within="(0, 1e6]")
+    stpmin: float = _option(1e-8, float, "rprop: smallest step.", within="[0, 1e6]")
+    stpmax: float = _option(50.0, float, "rprop: largest step.", within="(0, 1e6]")
+    stpinc: float = _option(1.2, float, "rprop: growth of a step.", within="(1, 1e6]")
+    stpdec: float = _option(0.5, float, "rprop: shrinking of a step.", within="(0, 1)")
+    cutoff: bool = _option(False, bool, "rprop: cut weights off instead of projecting.")
+    svm_c: float = _option(100.0, float, "svm: weight of the mean loss.", within="(0, 1e12]")
+    epsilon: float = _option(0.1, float, "svm: duality gap to stop at.", within="(0, inf)")
+    partial: str | None = _option(None, str, "The label that stands for an unknown one.")
+    min_count: int = _option(1, int, "Drop observations seen less often.", within="[1, inf)")
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value is not None or option.default is not None:
+                kind, within = option.metadata["kind"], option.metadata["within"]
+                object.__setattr__(self, option.name, checked(option.name, value, kind, within))
+        for name, value, known in (("type", self.type, TYPES), ("algo", self.algo, ALGORITHMS)):
+            if value is not None and value not in known:
+                raise OptionError(f"unknown {name} {value!r}: expected one of {', '.join(known)}")
+        if self.stpmin > self.stpmax:
+            raise OptionError("stpmin must not exceed stpmax")
+        if self.clip and self.algo != "l-bfgs":
+            raise OptionError(f"clip works with l-bfgs, not {self.algo}")
+        if self.partial is not None and self.algo == "svm":
+            raise OptionError("svm needs every label: it cannot train with partial")
+
+    def check_model(self, kind: str, maxent: bool) -> None:
+        """Refuse what a model of this type, perhaps a loaded one, cannot be trained with."""
+        if self.algo == "bcd" and (kind != "crf" or maxent):
+            raise OptionError("bcd trains only the crf type, and not with --me")
+        if kind == "memm" and (self.algo == "svm" or self.partial is not None):
+            raise OptionError("a memm cannot be trained by svm or with partial labels")
+
+
+def make_options(given: dict[str, Any]) -> Options:
+    known = [option.name for option in fields(Options)]
+    for name in given.keys() - known:
+        raise OptionError(f"unknown option {name!r}: expected one of {', '.join(known)}")
+    return Options(**given)
+
+
+def checked(name: str, value: Any, kind: type, within: str = "") -> Any:
+    """`value` as a plain `kind`, if it is one and lies within the interval."""
+    wanted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
+    if not (value in (True, False) if kind is bool else isinstance(value, wanted)):
+        raise OptionError(f"{name} must be {'an' if kind is int else 'a'} {kind.__name__}, got {value!r}")
+    if within:
+        low, high = map(float, within[1:-1].split(","))
+        on_edge = (value == low and within[0] == "[") or (value == high and within[-1] == "]")
+        if not (low < value < high or on_edge) or value == math.inf:
+            raise OptionError(f"{name} must be in {within}, got {value}")
+    return kind(value)
