@@ -1,6 +1,6 @@
 """Accuracy, and precision, recall and F1 per label and per entity."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -157,12 +157,15 @@ def evaluate(
     return score(list(map(to_bytes, numbers)), gold_ids, predicted_ids, np.array(bounds), scheme)
 
 
-def evaluate_file(path: Path, scheme: str = "auto") -> Report:
+def evaluate_file(
+    path: Path, scheme: str = "auto", *, progress: Callable[[int], object] | None = None
+) -> Report:
     """Score a file whose last two columns are gold and predicted labels, as `label` writes it.
 
-    The output of `label -s` is read too, and with `-n` its best paths are scored.
+    The output of `label -s` is read too, and with `-n` its best paths are scored. `progress`
+    is told the bytes of each read.
     """
-    return score(*read_labelled(path), scheme)
+    return score(*read_labelled(path, progress), scheme)
 
 
 def score(

@@ -1,6 +1,7 @@
 """Reading the output of `label` back, as gold and predicted label numbers."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,9 @@ class Labelled(NamedTuple):
     bounds: Array  # int64 [sequences + 1]
 
 
-def read_labelled(path: Path) -> Labelled:
+def read_labelled(path: Path, progress: Callable[[int], object] | None = None) -> Labelled:
     """The last two columns. Of `label -s` output, those before the score, in paths of rank 0."""
-    reader, labels, words = Reader(path), Vocabulary(), Vocabulary()
+    reader, labels, words = Reader(path, progress=progress), Vocabulary(), Vocabulary()
     parts = []
     scored = None
     for batch in reader.batches():
