@@ -197,6 +197,6 @@ def test_command_prints_tables_and_plots(saved, tmp_path):
 
 
 def test_command_refuses_a_bad_plot_before_reading(tmp_path):
-    done = run_eval(tmp_path / "missing", "--plot", tmp_path / "c.txt")
+    done = run_eval("--plot", tmp_path / "c.txt", text="one-column\n")
     assert done.returncode != 0
     assert "must end in" in done.stderr
