@@ -86,7 +86,9 @@ def checked(name: str, value: Any, kind: type, within: str = "") -> Any:
     """`value` as a plain `kind`, if it is one and lies within the interval."""
     wanted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
     if not (value in (True, False) if kind is bool else isinstance(value, wanted)):
-        raise OptionError(f"{name} must be {'an' if kind is int else 'a'} {kind.__name__}, got {value!r}")
+        raise OptionError(
+            f"{name} must be {'an' if kind is int else 'a'} {kind.__name__}, got {value!r}"
+        )
     if within:
         low, high = map(float, within[1:-1].split(","))
         on_edge = (value == low and within[0] == "[") or (value == high and within[-1] == "]")

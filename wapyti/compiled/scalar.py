@@ -23,7 +23,9 @@ def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any],
 
 def _word_address(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     at = context.cast(builder, args[1], sig.args[1], types.int64)
-    return builder.bitcast(address(context, builder, sig.args[0], args[0], [at], 8), I64.as_pointer())
+    return builder.bitcast(
+        address(context, builder, sig.args[0], args[0], [at], 8), I64.as_pointer()
+    )
 
 
 @intrinsic

@@ -83,7 +83,9 @@ def smaller(builder: Any, a: Any, b: Any) -> Any:
 
 def magnitude(builder: Any, x: Any) -> Any:
     name = f"llvm.fabs.v{x.type.count}{x.type.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type]), name)
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(x.type, [x.type]), name
+    )
     return builder.call(function, [x])
 
 
@@ -166,7 +168,9 @@ def _define(name: Any, emit: Callable[..., Any], arity: int, returns: Any = None
     def lower(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         item = next(kind.dtype for kind in sig.args if isinstance(kind, Vector))
         vectors = [
-            x if isinstance(k, Vector) else broadcast(builder, context.cast(builder, x, k, item), LANES)
+            x
+            if isinstance(k, Vector)
+            else broadcast(builder, context.cast(builder, x, k, item), LANES)
             for x, k in zip(args, sig.args, strict=True)
         ]
         return emit(builder, *vectors)

@@ -10,9 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from wapyti.compiled.jit import Array, inline
-from wapyti.compiled.scalar import fetch_add
+from wapyti.compiled.jit import Array
+from wapyti.compiled.scalar import I64, address
 
 
 def thread_count(wanted: int | None) -> int:
@@ -45,11 +48,33 @@ class Team:
                 other.result()
 
 
-@inline
-def claim(queue: Array) -> int:
-    """The next task's number, or -1 when none is left."""
-    task = fetch_add(queue, 1)
-    return task if task < queue[1] else -1
+class _Claims(types.SimpleIteratorType):
+    def __init__(self) -> None:
+        super().__init__("Claims", types.int64)
+
+
+@register_model(_Claims)
+class _ClaimsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Claims) -> None:
+        super().__init__(manager, kind, I64.as_pointer())
+
+
+@intrinsic
+def claim(_: Any, queue: Any) -> Any:
+    """In a kernel, `for task in claim(queue)` takes tasks until no thread has any left to take."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return address(context, builder, queue, args[0], [I64(0)], 2)
+
+    return _Claims()(queue), build
+
+
+@lower_builtin("iternext", _Claims)
+@iternext_impl(RefType.UNTRACKED)
+def _next_claim(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
+    task = builder.atomic_rmw("add", args[0], I64(1), "monotonic")
+    result.set_valid(builder.icmp_signed("<", task, builder.load(builder.gep(args[0], [I64(1)]))))
+    result.yield_(task)
 
 
 def split_by_cost(cumulative: Array, grain: float, most: int = 1024) -> Array:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array
-from wapyti.compiled.rows import NO_VALUES, Rows, ranges, stack_rows, starts_of, take_rows
+from wapyti.compiled.rows import (
+    NO_VALUES,
+    Rows,
+    empty_rows,
+    ranges,
+    stack_rows,
+    starts_of,
+    take_rows,
+)
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.transitions import Links
 
@@ -48,10 +56,16 @@ def take(corpus: Corpus, chosen: Array) -> Corpus:
     bounds, tokens = ranges(corpus.bounds, chosen)
     links = link(take_rows(corpus.links.rows, tokens))
     importance = corpus.importance[chosen] if len(corpus.importance) else NO_VALUES
-    return Corpus(bounds, take_rows(corpus.unigrams, tokens), links, corpus.gold[tokens], importance)
+    return Corpus(
+        bounds, take_rows(corpus.unigrams, tokens), links, corpus.gold[tokens], importance
+    )
 
 
 def concatenate(parts: Sequence[Corpus]) -> Corpus:
+    if not parts:
+        return Corpus(
+            np.zeros(1, np.int64), empty_rows(0), link(empty_rows(0)), np.empty(0, np.int32)
+        )
     if len(parts) == 1:
         return parts[0]
     return Corpus(

@@ -51,10 +51,14 @@ class Encoder:
     ) -> None:
         self.maxent, self.labels, self.observations, self.grow = maxent, labels, observations, grow
         self.extractor = Extractor(patterns, b"u" * maxent) if patterns.items else None
-        self._n_columns = patterns.n_columns
+        self._n_columns, self._n_old_labels = patterns.n_columns, len(labels)
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
         self._silent = [k for k, p in enumerate(patterns.items) if maxent and p.head[0] == PAIR]
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
+
+    @property
+    def n_new_labels(self) -> int:
+        return len(self.labels) - self._n_old_labels
 
     def encode(self, batch: Batch, last: Last) -> Corpus:
         self._check(batch, last)

@@ -136,7 +136,9 @@ def _spell(
 
 
 @helper
-def _match(program: Program, m: int, tokens: Tokens, token: int, piece: Array, stack: Array) -> bool:
+def _match(
+    program: Program, m: int, tokens: Tokens, token: int, piece: Array, stack: Array
+) -> bool:
     """Fill `piece`. A match counted past the token's end ends the observation: its end is negated."""
     edges, end = tokens.edges, tokens.edges[token + 1]
     view = program.markers[m, VIEW]

@@ -135,7 +135,9 @@ class Extractor:
                 read = numbers[marker.column].take(rows, mode="clip")
                 values[:, k] *= np.where((low <= rows) & (rows < high), read, 0)
                 for row in np.flatnonzero(np.abs(values[:, k]) > VALUE)[:1]:
-                    raise batch.error(rows[row], f"%v's value is past {VALUE:g}; rescale the column")
+                    raise batch.error(
+                        rows[row], f"%v's value is past {VALUE:g}; rescale the column"
+                    )
         return values
 
 

@@ -43,7 +43,9 @@ def parse_expression(source: bytes) -> Expression:
     at_start = source.startswith(b"^")
     parts = re.findall(rb"(?s)(\\.|.)([?*]?)", source[at_start:])
     if any(atom in b"?*" for atom, _ in parts):
-        raise PatternError(f"nothing to repeat before a * or ? in {show(source)}; escape it with \\")
+        raise PatternError(
+            f"nothing to repeat before a * or ? in {show(source)}; escape it with \\"
+        )
     if len(parts) > EXPRESSION_ATOMS:
         raise PatternError(f"the expression is longer than the limit of {EXPRESSION_ATOMS:,} items")
     at_end = parts[-1:] == [(b"$", b"")]

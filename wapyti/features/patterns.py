@@ -12,7 +12,8 @@ from wapyti.limits import OFFSET
 
 UNICODE = b"%unicode"
 _MARKER = re.compile(
-    rb'%([xtmXTMv])\[(@?)\s*([+-]?\d{1,18}),\s*([+-]?\d{1,18})(?:,"((?:[^"\\]|\\.)*)")?\]', re.DOTALL
+    rb'%([xtmXTMv])\[(@?)\s*([+-]?\d{1,18}),\s*([+-]?\d{1,18})(?:,"((?:[^"\\]|\\.)*)")?\]',
+    re.DOTALL,
 )
 
 

@@ -82,7 +82,8 @@ def intern(table: HashTable, text: Array, start: int, end: int, grow: bool) -> i
     code = (code * MIXER) >> 33 & 0x7FFFFFFF
     mask = len(table.cells) - 1
     place = code & mask
-    while (cell := table.cells[place]) != 0:
+    while table.cells[place] != 0:
+        cell = table.cells[place]
         if cell >> 32 == code:
             known = (cell & 0xFFFFFFFF) - 1
             begin = table.edges[known]

@@ -49,13 +49,13 @@ def floor(like: Array) -> float:
 
 @helper
 def forward_backward(
-    scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior
+    scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior, linked: bool
 ) -> tuple[float, bool]:
     """Returns log Z less the score of `path` (which may be empty), and whether logs were used.
 
-    `scores` is [n, stride], and `first` the number of the sequence's first token.
+    `scores` is [n, stride], and `first` the number of the sequence's first token. Unless
+    `linked`, the tokens are taken as independent.
     """
-    linked = len(transitions.held) > 0
     loss = _forward(scores, transitions, first, path, out, linked)
     if math.isnan(loss):
         return _in_logs(scores, transitions, first, path, out), True

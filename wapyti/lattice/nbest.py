@@ -24,18 +24,24 @@ def make_detours(n_best: int) -> Detours:
 
 @helper
 def next_best(
-    scores: Array, transitions: Transitions, first: int, best: Array, paths: Array, queue: Detours
+    scores: Array,
+    transitions: Transitions,
+    first: int,
+    best: Array,
+    paths: Array,
+    at: int,
+    queue: Detours,
 ) -> int:
-    """Given `best` and paths[0] from `viterbi`, fill the other rows of paths [n_best, n].
+    """Given `best` and paths[0] from `viterbi`, fill the other rows of paths [n_best, tokens].
 
-    Returns how many paths exist, at most n_best. Rows past that repeat the last.
+    The sequence's labels start at column `at`. Returns how many paths exist, at most n_best. Rows past that repeat the last.
     """
     regrets, places = queue
-    n_best, n = paths.shape
+    n_best, n = len(paths), len(scores)
     regrets[0] = 0.0
     found, free = 1, n  # the latest path may be left at any position below `free`
     for rank in range(1, n_best):
-        parent = paths[rank - 1]
+        parent = paths[rank - 1][at:]
         for t in range(free):
             slot = slot_after(transitions, first, t, n)
             taken = score_through(scores, transitions, slot, best, parent, t, parent[t])
@@ -57,8 +63,8 @@ def next_best(
         exists = rank < found
         source, free = (places[rank, 0], places[rank, 1]) if exists else (rank - 1, 0)
         for t in range(free, n):
-            paths[rank, t] = paths[source, t]
+            paths[rank, at + t] = paths[source, at + t]
         if exists:
-            paths[rank, free] = places[rank, 2]
-            trace_back(scores, transitions, first, best, paths[rank], free)
+            paths[rank, at + free] = places[rank, 2]
+            trace_back(scores, transitions, first, best, paths[rank][at:], free)
     return found

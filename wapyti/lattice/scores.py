@@ -66,6 +66,12 @@ def scale(row: Array, factor: Any) -> None:
 
 
 @inline
+def add_scaled(row: Array, other: Array, factor: float) -> None:
+    for c in range(0, len(row), LANES):
+        store(row, c, load(row, c) + load(other, c) * factor)
+
+
+@inline
 def log_sum_exp(a: Array, b: Array) -> float:
     """log of the sum of exp(a + b), for rows of any range."""
     tops, total = splat(a, -np.inf), splat(a, 0)

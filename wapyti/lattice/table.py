@@ -61,7 +61,7 @@ def make_tables(weights: Weights, n_observations: int, n_labels: int, team: Team
 def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
     """A task lays out the observations whose first key falls in its share of the keys."""
     keys, values = table.keys, table.values
-    while (task := claim(queue)) >= 0:
+    for task in claim(queue):
         begin = task * KEYS_PER_TASK
         end = min(begin + KEYS_PER_TASK, len(keys))
         if task > 0:

@@ -49,7 +49,9 @@ def make_transitions(
     matrices[:, n_labels:] = 0
     held, shifts = np.full(slots, -1), np.zeros(links.n_sets, dtype)
     base = base.astype(dtype, copy=False)
-    return Transitions(links, table, base, held, matrices[:slots], matrices[slots:], shifts, n_labels)
+    return Transitions(
+        links, table, base, held, matrices[:slots], matrices[slots:], shifts, n_labels
+    )
 
 
 @inline
@@ -64,16 +66,10 @@ def fetch(transitions: Transitions, token: int) -> int:
     return slot
 
 
-@inline
-def flat(matrices: Array, slot: int, n_rows: int) -> Array:
-    """The first rows of matrices[slot], end to end."""
-    return flatten(matrices[slot])[: n_rows * matrices.shape[2]]
-
-
 @helper
 def _build(transitions: Transitions, token: int, slot: int) -> None:
     links = transitions.links
-    logs = flat(transitions.logs, slot, transitions.n_labels)
+    logs = flatten(transitions.logs[slot][: transitions.n_labels])
     if len(transitions.base):
         for c in range(0, len(logs), LANES):
             store(logs, c, load(transitions.base, c))
@@ -81,6 +77,13 @@ def _build(transitions: Transitions, token: int, slot: int) -> None:
         fill(logs, 0.0)
     add_blocks(logs, transitions.table, links.rows, token, 0)
     if len(transitions.exps):
-        exps = flat(transitions.exps, slot, transitions.n_labels)
+        exps = flatten(transitions.exps[slot][: transitions.n_labels])
         transitions.shifts[links.sets[token]] = exponentiate(exps, logs)[0]
     transitions.held[slot] = links.sets[token]
+
+
+@inline
+def forget(transitions: Transitions, first: int, end: int) -> None:
+    """Drop the matrices of these tokens, whose weights have changed."""
+    for token in range(first, end if len(transitions.held) else first):
+        transitions.held[transitions.links.sets[token] % len(transitions.held)] = -1

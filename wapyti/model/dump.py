@@ -26,7 +26,9 @@ class _Listing(NamedTuple):
 def write_dump(model: Parameters, file: BinaryIO, decimals: int = 5, zeros: bool = False) -> None:
     names, labels, blocks = model.observations, model.labels, model.block_starts()
     indices, values = model.in_file_order()
-    listing = _Listing(names, labels, kinds_of(names), blocks, np.append(indices, blocks[-1]), values)
+    listing = _Listing(
+        names, labels, kinds_of(names), blocks, np.append(indices, blocks[-1]), values
+    )
     longest = (names.ends - names.starts).max(initial=0) + 2 * (labels.ends - labels.starts).max()
     line = int(longest) + fixed_width(values, decimals) + 8 + SLACK
     out = np.empty(BUFFER_BYTES + line, np.uint8)

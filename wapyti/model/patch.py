@@ -32,7 +32,11 @@ def _read(batch: Batch, observations: Vocabulary, kinds: Array, labels: Vocabula
         for row in np.flatnonzero(bad)[:1]:
             raise ModelError(*batch.error(row, cause.format(show(texts.at(row)))).args)
 
-    refuse(batch.widths < 4, batch.lines, "expected observation, previous label or #, label and weight, got {}")
+    refuse(
+        batch.widths < 4,
+        batch.lines,
+        "expected observation, previous label or #, label and weight, got {}",
+    )
     previous_names, label_names, numbers = (batch.last_column(back) for back in (3, 2, 1))
     # An observation may hold spaces, even at its end: then a dump's tab shows where it stops.
     names = batch.last_column(4)._replace(starts=batch.fields(batch.first_fields[:-1]).starts)

@@ -11,7 +11,15 @@ from wapyti.features.numbers import parse_numbers, read_integer
 from wapyti.features.patterns import parse_patterns
 from wapyti.features.strings import SLACK, Strings, is_space, opening, to_text
 from wapyti.features.vocabulary import Vocabulary
-from wapyti.lattice.weights import BLOCK_BITS, LABEL_BITS, PAIR, Weights, first_at_least, no_weights, sorted_weights
+from wapyti.lattice.weights import (
+    BLOCK_BITS,
+    LABEL_BITS,
+    PAIR,
+    Weights,
+    first_at_least,
+    no_weights,
+    sorted_weights,
+)
 from wapyti.limits import LABELS, WEIGHT
 from wapyti.model.parameters import Parameters
 from wapyti.options import TYPES
@@ -22,7 +30,9 @@ WEIGHTS_AT_ONCE = 1 << 16
 
 def parse_model(data: bytes, name: str) -> Parameters:
     file = _Cursor(opening(data, name, ModelError), name)
-    kind, n_weights = file.header(rb"#mdl#(?:(-?\d{1,18})#)?(\d{1,18})", "a model file's #mdl# line")
+    kind, n_weights = file.header(
+        rb"#mdl#(?:(-?\d{1,18})#)?(\d{1,18})", "a model file's #mdl# line"
+    )
     n_patterns, maxent = file.header(rb"#rdr#(\d{1,18})/\d+(?:/(\d{1,9}))?", "a #rdr# line")
     sources = file.strings(n_patterns, "pattern").tolist()
     patterns = parse_patterns(list(enumerate(sources, 3)), name)
@@ -30,7 +40,9 @@ def parse_model(data: bytes, name: str) -> Parameters:
     if not 1 <= labels.size <= LABELS or len(Vocabulary.of(labels)) < labels.size:
         raise file.error(labels.starts[0] if labels.size else file.at, _BAD_LABELS)
     observations = file.names("observation")
-    for i in np.flatnonzero((kinds_of(observations) == 0) | (observations.starts == observations.ends))[:1]:
+    for i in np.flatnonzero(
+        (kinds_of(observations) == 0) | (observations.starts == observations.ends)
+    )[:1]:
         cause = f"the observation {show(observations.at(i))} does not start with u, b or *"
         raise file.error(observations.starts[i], cause)
     model = Parameters(
@@ -59,7 +71,9 @@ class _Cursor:
         rest = self.data[self.at : self.at + 4096]
         line = rest.lstrip().partition(b"\n")[0]
         found = show(line) if line else "the end of the file; is it cut short?"
-        return self.error(self.at + len(rest) - len(rest.lstrip()), f"expected {what}, found {found}")
+        return self.error(
+            self.at + len(rest) - len(rest.lstrip()), f"expected {what}, found {found}"
+        )
 
     def header(self, form: bytes, what: str) -> list[int]:
         """The numbers of a header line; -1 for those left out."""
@@ -129,7 +143,9 @@ def _scan_strings(text: Array, at: int, starts: Array, ends: Array) -> tuple[int
 
 
 @kernel
-def _scan_weights(text: Array, at: int, indices: Array, starts: Array, ends: Array) -> tuple[int, int]:
+def _scan_weights(
+    text: Array, at: int, indices: Array, starts: Array, ends: Array
+) -> tuple[int, int]:
     """Read INDEX=NUMBER items. Returns how many are sound, and where they end."""
     size = len(text) - SLACK
     for i in range(len(starts)):

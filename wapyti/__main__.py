@@ -1,0 +1,3 @@
+from wapyti.cli.main import run
+
+run()

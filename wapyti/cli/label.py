@@ -1,0 +1,71 @@
+"""wapyti label"""
+
+import os
+from typing import Any
+
+import click
+
+from wapyti.cli.shared import FILE, check_files, common
+from wapyti.errors import OptionError
+
+
+@click.command("label")
+@click.argument("data", type=FILE, default="-")
+@click.argument("output", type=FILE, default="-")
+@click.option("-m", "--model", type=FILE, required=True, help="The model to label with.")
+@click.option("--me", is_flag=True, help="Pure maxent mode; a model remembers it by itself.")
+@click.option("-l", "--label", is_flag=True, help="Print only the labels.")
+@click.option("-c", "--check", is_flag=True, help="Compare with the last column, and report.")
+@click.option("-s", "--score", is_flag=True, help="Print the scores of paths and labels.")
+@click.option("-p", "--post", is_flag=True, help="Choose labels by their marginals.")
+@click.option("-n", "--nbest", type=int, default=1, help="Print this many best paths.")
+@click.option("--force", is_flag=True, help="Keep the labels that the last column gives.")
+@click.option("--constrain", type=click.Choice(["bio", "bilou"]), help="Give only legal paths.")
+@click.option("--json", is_flag=True, help="Print a JSON line per sequence, with probabilities.")
+@click.option("-t", "--nthread", type=click.IntRange(1), help="Threads; all cores by default.")
+@common
+def command(
+    data: str,
+    output: str,
+    model: str,
+    me: bool,
+    label: bool,
+    score: bool,
+    json: bool,
+    nthread: int | None,
+    quiet: bool,
+    **given: Any,
+) -> None:
+    """Label DATA with a model."""
+    if json and (label or score):
+        raise OptionError("--json has its own layout, so it takes neither --label nor --score")
+    check_files([model], [output])
+    check_files([model, data], [])
+    from wapyti.cli.console import Console
+    from wapyti.compiled.threads import thread_count
+    from wapyti.features.stream import Reader
+    from wapyti.files import open_output
+    from wapyti.model.storage import load_model
+    from wapyti.monitor import log
+    from wapyti.tagging.check import report
+    from wapyti.tagging.decoder import Decoder, Settings
+    from wapyti.tagging.stream import Labeller
+
+    settings = Settings(**given)
+    # A bar would be drawn among the results, or over what is being typed.
+    console = Console(
+        quiet, bars=not (output == "-" and os.isatty(1)) and not (data == "-" and os.isatty(0))
+    )
+    log.info("* Load model")
+    parameters = load_model(model)
+    decoder = Decoder(parameters._replace(maxent=parameters.maxent or me))
+    del parameters
+    labeller = Labeller(
+        decoder, settings, "json" if json else "labels" if label else "lines", score
+    )
+    log.info("* Label sequences")
+    with open_output(output) as out, console.reading(data) as advance:
+        labeller.run(Reader(data, decoder.model.maxent, advance), out, thread_count(nthread))
+    if settings.check:
+        log.warning("\n".join(report(labeller.counts, decoder.labels)))  # asked for, so -q keeps it
+    log.info("* Done")

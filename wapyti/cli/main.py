@@ -1,0 +1,63 @@
+"""The `wapyti` command: choosing a mode, and turning errors into one line and a status."""
+
+import gc
+import os
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+
+import click
+
+from wapyti import __version__
+from wapyti.errors import WapytiError
+
+WAPITI_MODES = ("train", "label", "dump", "update")  # any prefix of these will do
+MODES = (*WAPITI_MODES, "eval", "cv")
+
+
+class Modes(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(MODES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        mode = next((mode for mode in WAPITI_MODES if mode[0] == cmd_name[:1]), "")
+        mode = mode if cmd_name and mode.startswith(cmd_name) else cmd_name
+        return import_module(f"wapyti.cli.{mode}").command if mode in MODES else None
+
+
+@click.group("wapyti", cls=Modes, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="wapyti %(version)s")
+def main() -> None:
+    """Train sequence labelling models, and label with them. Takes Wapiti's commands and files."""
+
+
+def run() -> None:
+    # numba's import makes many objects and no garbage, and BLAS, never used, starts threads.
+    gc.set_threshold(1_000_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    status = _status()
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)  # every file is closed; tearing numba down would take another 0.1 s
+
+
+def _status() -> int:
+    try:
+        return main.main(prog_name="wapyti", standalone_mode=False) or 0
+    except SystemExit as exit:  # shell completion, or a reader that has gone, as after `| head`
+        return (
+            128 + signal.SIGPIPE
+            if isinstance(exit.__context__, BrokenPipeError)
+            else int(exit.code or 0)
+        )
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return 128 + signal.SIGINT
+    except (WapytiError, MemoryError) as error:
+        cause = str(error) if isinstance(error, WapytiError) else f"out of memory. {error}"
+        click.echo(f"wapyti: {cause}".encode(errors="backslashreplace"), err=True)
+        return 1

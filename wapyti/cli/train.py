@@ -1,0 +1,65 @@
+"""wapyti train"""
+
+from typing import Any
+
+import click
+
+from wapyti.cli.shared import FILE, check_files, common, training_options
+from wapyti.options import Options
+
+
+@click.command("train")
+@click.argument("data", type=FILE, default="-")
+@click.argument("output", type=FILE, default="-", metavar="[MODEL]")
+@click.option("-p", "--pattern", type=FILE, help="Patterns that make the features.")
+@click.option("-m", "--model", type=FILE, help="A model to go on from.")
+@click.option("-d", "--devel", type=FILE, help="Data to measure the error on.")
+@click.option("--rstate", type=FILE, help="Restore the solver's state from this file.")
+@click.option("--sstate", type=FILE, help="Save the solver's state to this file.")
+@training_options
+@click.option("--plot", type=FILE, help="Draw the objective and error by iteration.")
+@click.option("--cluster", metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+@common
+def command(
+    data: str,
+    output: str,
+    pattern: str | None,
+    model: str | None,
+    devel: str | None,
+    rstate: str | None,
+    sstate: str | None,
+    plot: str | None,
+    cluster: str | None,
+    quiet: bool,
+    **given: Any,
+) -> None:
+    """Train a model on labelled DATA."""
+    options = Options(**given)
+    check_files([data, pattern, devel], [output, sstate, plot])
+    check_files([data, pattern, devel, model, rstate], [])
+    if plot:
+        from wapyti.plots import check_plot_path, plot_training
+
+        check_plot_path(plot)
+    from wapyti.cli.console import Console
+    from wapyti.model.storage import load_model, load_patterns, save_model
+    from wapyti.monitor import log
+    from wapyti.training.job import Job, run, save_state
+
+    console, start, patterns = Console(quiet), None, None
+    if model:
+        log.info("* Load previous model")
+        start = load_model(model)
+    if pattern:
+        log.info("* Load patterns")
+        patterns = load_patterns(pattern)
+    job = Job(data, options, patterns, start, devel, rstate, sstate, cluster)
+    trained = run(job, console)
+    log.info("* Save the model")
+    save_model(trained.model, output)
+    save_state(job, trained)
+    if plot:
+        plot_training(trained.history, plot)
+    if trained.failure:
+        raise type(trained.failure)(f"{trained.failure}; the last good model was saved")
+    log.info("* Done")

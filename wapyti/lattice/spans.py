@@ -1,0 +1,62 @@
+"""The probability that a labelling holds exactly a given span.
+
+A span of some type is a maximal run of that type's labels in which each is joined to the one
+before. Several labellings can spell it. Given the input, labels form a Markov chain with
+
+    p(c at t | p at t - 1) = p(p, c) / p(p at t - 1)
+
+so the mass of those that do is carried forward: in at the first token, along, and out.
+"""
+
+import math
+
+from wapyti.compiled.jit import Array, kernel
+from wapyti.lattice.batch import rows_of
+from wapyti.lattice.forward_backward import Posterior
+from wapyti.lattice.transitions import Transitions, fetch
+
+
+@kernel
+def span_probabilities(
+    bounds: Array,
+    transitions: Transitions,
+    posterior: Posterior,
+    in_logs: Array,
+    spans: Array,
+    type_of: Array,
+    joined: Array,
+    mass: Array,
+    out: Array,
+) -> None:
+    """`spans` is [n, 3]: first row, end row and type, in order. `mass` is scratch [2, labels]."""
+    marginals, alpha, ahead = posterior
+    n_labels, s = transitions.n_labels, 0
+    for i in range(len(spans)):
+        begin, end, kind = spans[i, 0], spans[i, 1], spans[i, 2]
+        while bounds[s + 1] - bounds[0] <= begin:
+            s += 1
+        a, b = rows_of(bounds, s)
+        for t in range(begin, end + (end < b)):
+            old, new = mass[t & 1], mass[1 - (t & 1)]
+            slot = fetch(transitions, bounds[0] + t) if t > a and len(transitions.held) else -1
+            for c in range(n_labels):
+                new[c] = marginals[t, c] if t == a and type_of[c] == kind else 0.0
+            for p in range(n_labels if t > a else 0):
+                if marginals[t - 1, p] == 0 or (t > begin and old[p] == 0):
+                    continue
+                share = old[p] / marginals[t - 1, p] if t > begin else 1.0
+                for c in range(n_labels):
+                    if joined[p, c] != (begin < t < end) or (t < end and type_of[c] != kind):
+                        continue
+                    if slot < 0:
+                        pair = marginals[t - 1, p] * marginals[t, c]
+                    elif in_logs[s]:
+                        pair = math.exp(
+                            alpha[t - 1, p] + transitions.logs[slot, p, c] + ahead[t, c]
+                        )
+                    else:
+                        pair = alpha[t - 1, p] * transitions.exps[slot, p, c] * ahead[t, c]
+                    new[c] += share * pair
+            out[i] = 0.0
+            for c in range(n_labels):
+                out[i] += new[c]

@@ -1,0 +1,20 @@
+"""Models and pattern files on disk."""
+
+from wapyti.features.patterns import Patterns, read_patterns
+from wapyti.files import Path, name_of, open_output, read_bytes
+from wapyti.model.parameters import Parameters
+from wapyti.model.reading import parse_model
+from wapyti.model.writing import write_model
+
+
+def load_patterns(path: Path) -> Patterns:
+    return read_patterns(read_bytes(path), name_of(path))
+
+
+def load_model(path: Path) -> Parameters:
+    return parse_model(read_bytes(path), name_of(path))
+
+
+def save_model(model: Parameters, path: Path) -> None:
+    with open_output(path) as file:
+        write_model(model, file)

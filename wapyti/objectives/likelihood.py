@@ -1,0 +1,140 @@
+"""The negative log-likelihood of a corpus, on this machine's threads."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.simd import aligned, padded
+from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.features.corpus import UNKNOWN, Corpus
+from wapyti.lattice.local import normalise_locally
+from wapyti.lattice.scores import blank_row, score_unigrams
+from wapyti.lattice.table import Table, make_tables
+from wapyti.lattice.transitions import Transitions, make_transitions
+from wapyti.lattice.viterbi import viterbi
+from wapyti.lattice.weights import PAIR, Weights
+from wapyti.objectives.base import Gradient, Loss
+from wapyti.objectives.pair_gradient import PairGradient
+from wapyti.objectives.residuals import Residuals, find_residuals, importance_of, make_residuals
+from wapyti.objectives.selection import Index, no_gradient
+from wapyti.objectives.unigram_gradient import add_unigram_gradient
+
+
+class _Scratch(NamedTuple):
+    transitions: Transitions
+    rows: Array  # [3 * longest + 1, stride]
+    path: Array  # int32 [longest]
+
+
+class Likelihood:
+    """An Objective. `local` makes it a MEMM's. With `errors_only`, `evaluate` gives no value."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        n_observations: int,
+        n_labels: int,
+        team: Team,
+        local: bool = False,
+        errors_only: bool = False,
+    ) -> None:
+        self.corpus, self.n_observations, self.n_labels = corpus, n_observations, n_labels
+        self.team, self.local, self.errors_only = team, local, errors_only
+        self.stride, self.longest = padded(n_labels), corpus.longest
+        self.blank = blank_row(n_labels, np.float32)
+        self.heaviest = float(corpus.importance.max()) if len(corpus.importance) else 1.0
+        self._n_known = int((corpus.gold != UNKNOWN).sum())
+        n_lattices = 0 if local else 1 + (self._n_known < len(corpus.gold))
+        self.residuals = make_residuals(corpus, self.stride, n_lattices)
+        self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 15) // self.stride))
+        self._found = np.zeros(len(corpus.gold), bool)
+
+    @cached_property
+    def unigram_index(self) -> Index:
+        return Index(self.corpus.unigrams, self.n_observations, self.stride, 0)
+
+    @cached_property
+    def pair_gradient(self) -> PairGradient:
+        return PairGradient(self.corpus, self.n_observations, self.n_labels, self.residuals)
+
+    def transitions(self, table: Table) -> Transitions:
+        return make_transitions(self.corpus.links, table, self.n_labels, self.longest, True)
+
+    def evaluate(self, weights: Weights) -> Loss:
+        n_tasks = len(self._tasks) - 1
+        unigrams, self._pairs = make_tables(weights, self.n_observations, self.n_labels, self.team)
+        self._shifts = np.zeros(self.corpus.links.n_sets, np.float32)
+        scratch = [
+            _Scratch(
+                self.transitions(self._pairs)._replace(shifts=self._shifts),
+                aligned(3 * self.longest + 1, self.stride, np.float32),
+                np.empty(self.longest, np.int32),
+            )
+            for _ in range(min(self.team.size, max(n_tasks, 1)))
+        ]
+        totals = np.zeros((n_tasks, 3))
+        work = self._tasks, self.corpus, unigrams, self.blank, self.errors_only, self.residuals
+        self.team.run(_evaluate, n_tasks, *work, self._found, totals, each=scratch)
+        value, tokens, sequences = totals.sum(axis=0).tolist()
+        return Loss(
+            max(value, 0.0), int(tokens), int(sequences), self._n_known, self.corpus.n_sequences
+        )
+
+    def gradient(self, kept: Weights, threshold: float) -> Gradient:
+        out, rest = no_gradient(), (kept, threshold)
+        add_unigram_gradient(
+            self.unigram_index, self.residuals, self.heaviest, *rest, out, self.team
+        )
+        if self.corpus.links.n_sets or (kept.keys[-1:] >= PAIR).any():
+            self.pair_gradient.add(self._pairs, self._shifts, *rest, out, self.team)
+        return out
+
+    def recall(self) -> Array:
+        gold = self.corpus.gold
+        chosen = gold[gold >= 0], gold[self._found]
+        return np.array([np.bincount(labels, minlength=self.n_labels) for labels in chosen])
+
+
+@kernel
+def _evaluate(
+    queue: Array,
+    tasks: Array,
+    corpus: Corpus,
+    table: Table,
+    blank: Array,
+    errors_only: bool,
+    residuals: Residuals,
+    found: Array,
+    totals: Array,
+    scratch: _Scratch,
+) -> None:
+    """totals[task] = its loss, wrong tokens and wrong sequences."""
+    transitions = scratch.transitions
+    for task in claim(queue):
+        total, wrong_tokens, wrong_sequences = 0.0, 0, 0
+        for s in range(tasks[task], tasks[task + 1]):
+            first, n = corpus.bounds[s], corpus.bounds[s + 1] - corpus.bounds[s]
+            scores, spare, gold = scratch.rows[:n], scratch.rows[n:], corpus.gold[first : first + n]
+            score_unigrams(scores, blank, table, corpus.unigrams, first)
+            sure = False
+            if not errors_only:
+                weight = importance_of(corpus, s)
+                loss = find_residuals(scores, transitions, first, gold, weight, residuals, spare)
+                total += weight * loss
+                # A path that holds over half the probability is the best one.
+                sure = loss < math.log(2) - 0.01 and residuals.n_lattices < 2
+            path = gold if sure else scratch.path[:n]
+            if not sure:
+                if residuals.n_lattices == 0:
+                    normalise_locally(scores, transitions, first, spare)
+                viterbi(scores, transitions, first, spare, path)
+            wrong = 0
+            for t in range(n):
+                found[first + t] = path[t] == gold[t]
+                wrong += (path[t] != gold[t]) & (gold[t] != UNKNOWN)
+            wrong_tokens += wrong
+            wrong_sequences += wrong > 0
+        totals[task, 0], totals[task, 1], totals[task, 2] = total, wrong_tokens, wrong_sequences

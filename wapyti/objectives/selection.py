@@ -1,0 +1,150 @@
+"""Choosing the coordinates that may move, so that only they are computed and stored.
+
+A zero weight stays zero unless its gradient exceeds the L1 penalty. No entry of an observation's
+gradient exceeds the summed `miss` of its tokens, so most observations are ruled out unseen.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
+from wapyti.compiled.scalar import count_bits, lowest_bit
+from wapyti.compiled.simd import LANES, greater_mask, load, vabs
+from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.lattice.weights import (
+    BLOCK_BITS,
+    LABEL_BITS,
+    Weights,
+    first_at_least,
+    observation_of,
+    offset_of,
+)
+from wapyti.objectives.base import Gradient
+
+
+class Blocks(NamedTuple):
+    """Dense gradients of some observations, for some of their rows."""
+
+    sums: Array  # [observations, 2 * width]: the gradient, then the curvature
+    owners: Array  # int64 [observations], ascending
+    tasks: Array  # task k is observations tasks[k]:tasks[k + 1]
+    first_key: int  # the key of a block's first entry, less the observation
+    stride: int
+
+
+class Index:
+    """Each observation's tokens. `kind` is 0 for unigram weights or PAIR."""
+
+    def __init__(self, rows: Rows, n_observations: int, stride: int, kind: int) -> None:
+        self.tokens, self.kind = transpose(rows, n_observations), kind
+        present = starts_of(np.diff(self.tokens.starts) > 0)
+        self._tasks = split_by_cost((self.tokens.starts + 4 * present) * stride, 1 << 20)
+
+    def screen(
+        self, miss: Array, kept: Weights, threshold: float, team: Team
+    ) -> tuple[Array, Array]:
+        """The observations that need a gradient, and the bounds of tasks over them."""
+        needed = np.zeros(len(self.tokens.starts) - 1, bool)
+        arguments = self._tasks, self.tokens, miss, self.kind, kept, threshold, needed
+        team.run(_screen, len(self._tasks) - 1, *arguments)
+        owners = np.flatnonzero(needed)
+        return owners, np.searchsorted(owners, self._tasks)
+
+
+def no_gradient() -> Gradient:
+    return Gradient(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.float32))
+
+
+def select(blocks: Blocks, kept: Weights, threshold: float, out: Gradient, team: Team) -> None:
+    """Append to `out` the coordinates that are kept or whose gradient exceeds the threshold."""
+    n_tasks = len(blocks.tasks) - 1
+    chosen = np.empty((len(blocks.owners), blocks.sums.shape[1] // 2 // LANES), np.uint8)
+    counts = np.zeros(n_tasks, np.int64)
+    team.run(_choose, n_tasks, blocks, kept, threshold, chosen, counts)
+    starts = starts_of(counts) + len(out.keys)
+    for array in out:
+        array.resize(starts[-1], refcheck=False)  # grows in place: no second copy
+    team.run(_emit, n_tasks, blocks, chosen, starts, out)
+
+
+@inline
+def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, threshold: float) -> bool:
+    """Whether the gradient may exceed the threshold. A pair is wrong if either label is."""
+    bound = 0.0
+    for k in range(tokens.starts[observation], tokens.starts[observation + 1]):
+        t = np.uint32(tokens.ids[k])
+        bound += abs(value_of(tokens, k)) * (miss[t] + (miss[t - 1] if is_pair and t > 0 else 0.0))
+        if bound > threshold:
+            return True
+    return False
+
+
+@kernel
+def _screen(
+    queue: Array,
+    tasks: Array,
+    tokens: Rows,
+    miss: Array,
+    kind: int,
+    kept: Weights,
+    threshold: float,
+    needed: Array,
+) -> None:
+    for task in claim(queue):
+        low, high = tasks[task], tasks[task + 1]
+        first = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
+        for i in range(first, first_at_least(kept.keys, kind + (high << BLOCK_BITS))):
+            needed[observation_of(kept.keys[i])] |= kept.values[i] != 0
+        for observation in range(low, high if threshold < np.inf else low):
+            if not needed[observation]:
+                needed[observation] = may_move(tokens, observation, miss, kind != 0, threshold)
+
+
+@kernel
+def _choose(
+    queue: Array, blocks: Blocks, kept: Weights, threshold: float, chosen: Array, counts: Array
+) -> None:
+    """Set a bit in `chosen` for each coordinate to emit, and count them per task."""
+    keys, stride, n_bytes = kept.keys, blocks.stride, chosen.shape[1]
+    skipped = offset_of(blocks.first_key, stride)
+    span = n_bytes * LANES // stride << LABEL_BITS
+    for task in claim(queue):
+        i = count = 0
+        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
+            for j in range(n_bytes):
+                chosen[b, j] = greater_mask(vabs(load(blocks.sums, (b, j * LANES))), threshold)
+            low = blocks.first_key + (blocks.owners[b] << BLOCK_BITS)
+            if i + 64 < len(keys) and keys[i + 64] < low:
+                i = first_at_least(keys, low)
+            while i < len(keys) and keys[i] < low:
+                i += 1
+            while i < len(keys) and keys[i] < low + span:
+                at = np.uint32(offset_of(keys[i], stride) - skipped)
+                chosen[b, at >> 3] |= (kept.values[i] != 0) << (at & 7)
+                i += 1
+            for j in range(n_bytes):
+                count += count_bits(chosen[b, j])
+        counts[task] = count
+
+
+@kernel
+def _emit(queue: Array, blocks: Blocks, chosen: Array, starts: Array, out: Gradient) -> None:
+    width = blocks.sums.shape[1] // 2
+    for task in claim(queue):
+        n = np.uint64(starts[task])
+        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
+            key, label = blocks.first_key + (blocks.owners[b] << BLOCK_BITS), 0
+            for j in range(chosen.shape[1]):
+                bits = np.int64(chosen[b, j])
+                while bits:
+                    lane = lowest_bit(bits)
+                    out.keys[n] = key + label + lane
+                    out.values[n] = blocks.sums[b, np.uint64(j * LANES + lane)]
+                    out.curvature[n] = abs(blocks.sums[b, np.uint64(width + j * LANES + lane)])
+                    n += np.uint64(1)
+                    bits &= bits - 1
+                label += LANES
+                if label == blocks.stride:
+                    key, label = key + (1 << LABEL_BITS), 0

@@ -1,0 +1,64 @@
+"""The gradient of unigram weights: each observation gathers its own tokens' residuals.
+
+Nothing is written twice, so there are no atomics and no copy per thread.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.rows import Rows, value_of
+from wapyti.compiled.scalar import LOCAL, local_array
+from wapyti.compiled.simd import aligned
+from wapyti.compiled.sweeps import add_rows, add_variances
+from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.lattice.scores import fill
+from wapyti.lattice.weights import Weights
+from wapyti.objectives.base import Gradient
+from wapyti.objectives.residuals import Residuals
+from wapyti.objectives.selection import Blocks, Index, select
+
+BYTES_PER_THREAD = 1 << 23  # of dense gradient held at once
+
+
+def add_unigram_gradient(
+    index: Index,
+    residuals: Residuals,
+    heaviest: float,
+    kept: Weights,
+    threshold: float,
+    out: Gradient,
+    team: Team,
+) -> None:
+    """Append to `out`. `heaviest` is the largest sample weight."""
+    stride = residuals.unigrams.shape[1]
+    owners, tasks = index.screen(residuals.miss, kept, threshold, team)
+    for first, last in pairwise(split_by_cost(tasks * 8 * stride, BYTES_PER_THREAD * team.size)):
+        group = tasks[first : last + 1]
+        sums = aligned(group[-1] - group[0], 2 * stride, np.float32)
+        blocks = Blocks(sums, owners[group[0] : group[-1]], group - group[0], 0, stride)
+        team.run(_gather, len(group) - 1, index.tokens, residuals.unigrams, 1 / heaviest, blocks)
+        select(blocks, kept, threshold, out, team)
+
+
+@inline
+def gather(out: Array, tokens: Rows, observation: int, residuals: Array, inverse: float) -> None:
+    """out = [sum of x r, sum of x^2 |r| (1 - inverse |r|)] over the observation's tokens."""
+    width, factors = residuals.shape[1], local_array(out)
+    fill(out, 0.0)
+    k, end = tokens.starts[observation], tokens.starts[observation + 1]
+    while k < end:
+        n = LOCAL if end - k > LOCAL else end - k
+        for i in range(n):
+            factors[i] = value_of(tokens, k + i)
+        add_rows(out[:width], residuals, tokens.ids[k:], factors, n, 0)
+        add_variances(out[width:], residuals, tokens.ids[k:], factors, n, inverse)
+        k += n
+
+
+@kernel
+def _gather(queue: Array, tokens: Rows, residuals: Array, inverse: float, blocks: Blocks) -> None:
+    for task in claim(queue):
+        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
+            gather(blocks.sums[b], tokens, blocks.owners[b], residuals, inverse)

@@ -1,0 +1,243 @@
+"""L-BFGS, as OWL-QN when there is an L1 penalty.
+
+It departs from the textbook in two ways that save most of the iterations: the two-loop recursion
+starts from the inverse of a running estimate of the Hessian's diagonal, and the step's sign is
+forced only on weights that are zero.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.simd import (
+    LANES,
+    lane_sum,
+    load,
+    splat,
+    store,
+    vabs,
+    vmax,
+    vmin,
+    where_positive,
+)
+from wapyti.compiled.threads import Team, claim
+from wapyti.lattice.weights import Weights
+from wapyti.objectives.base import Gradient, Loss, Objective
+from wapyti.options import Options
+from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
+from wapyti.solvers.state import State, W, span_of, vectors_of
+
+G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature + 1; then (step, gradient change) pairs
+SUFFICIENT = 1e-4  # Armijo's share of the predicted decrease
+NEGLIGIBLE = 1e-9  # a relative decrease that float32 cannot show
+
+
+def n_rows(options: Options) -> int:
+    return HISTORY + 2 * options.histsz
+
+
+def solve(
+    objective: Objective, start: Weights, options: Options, team: Team, state: State
+) -> Iterator[Iterate]:
+    search = _Search(objective, options, team, state)
+    search.begin(start)
+    while True:
+        search.take_gradient()
+        iterate = search.step()
+        if iterate is None and state.facts["order"]:  # the history may mislead
+            state.facts["order"] = []
+            iterate = search.step()
+        if iterate is None:
+            raise Finished("no step improves the objective")
+        yield iterate
+
+
+class _Search:
+    """facts: the objective; `order`, the history's rows, oldest first; and whether the newest
+    pair is `pending`, still without its gradient change."""
+
+    def __init__(self, objective: Objective, options: Options, team: Team, state: State) -> None:
+        self.objective, self.options, self.team, self.state = objective, options, team, state
+        self.facts, self.rhos = state.facts, (options.rho1, options.rho2)
+
+    def begin(self, start: Weights) -> None:
+        state, facts = self.state, self.facts
+        state.begin(start, n_rows(self.options), self.team)
+        order = facts.get("order", [])
+        if len(state.rows) != n_rows(self.options):  # restored with another histsz
+            order = order[-self.options.histsz :]
+            kept = [W, G, H, *(row + i for row in order for i in (0, 1))]
+            spare = n_rows(self.options) - len(kept)
+            state.rows = np.pad(state.rows[kept], ((0, spare), (0, 0)))
+            order = list(range(HISTORY, len(kept), 2))
+        value = self.objective.evaluate(state.row(W)).value + penalty(state.row(W), *self.rhos)
+        if facts.get("pending") and not math.isclose(value, facts["objective"], rel_tol=1e-6):
+            order, facts["pending"] = order[:-1], False  # its old gradient is another objective's
+        facts.update(order=order, objective=value, pending=facts.get("pending", False))
+
+    def take_gradient(self) -> None:
+        state, facts = self.state, self.facts
+        threshold = math.inf if self.options.clip else self.options.rho1
+        gradient = state.follow(self.objective.gradient(state.row(W), threshold), self.team)
+        change = facts["order"][-1] + 1 if facts["pending"] else -1
+        slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, *self.rhos)
+        facts["pending"] = False
+        if math.sqrt(slope) <= 1e-5 * max(math.sqrt(size), 1):
+            raise Finished("the gradient is zero")
+
+    def step(self) -> Iterate | None:
+        """A backtracking line search along the quasi-Newton direction."""
+        state, value = self.state, self.facts["objective"]
+        direction, slope, informed = self._direction()
+        if not slope < 0:
+            return None
+        length = 1.0 if informed else min(1.0, value / -slope)  # the objective cannot go below 0
+        trial = np.empty(len(direction), np.float32)
+        weights = Weights(state.keys, trial[: len(state.keys)])
+        for _ in range(self.options.maxls):
+            if -slope * length <= NEGLIGIBLE * value:
+                return None
+            sums = state.sweep(self.team, _try, direction, length, self.rhos[0], trial)
+            loss: Loss = self.objective.evaluate(weights)
+            reached = loss.value + self.rhos[0] * sums[0] + self.rhos[1] / 2 * sums[1]
+            if reached < value + SUFFICIENT * min(sums[2], 0):
+                self._accept(trial, reached)
+                return Iterate(weights, reached, loss, reached)
+            excess = reached - value - sums[2]  # fit a parabola, and go to its lowest point
+            length *= min(max(-sums[2] / (2 * excess), 0.1), 0.5) if excess > 0 else 0.1
+        return None
+
+    def _direction(self) -> tuple[Array, float, bool]:
+        """The two-loop recursion. Also the slope along it, and whether any history was of use.
+
+        Coordinates leave the free set, so a pair's s.y is taken anew, and may no longer be positive.
+        """
+        state, team, rho1 = self.state, self.team, self.rhos[0]
+        q = np.empty(state.rows.shape[1], np.float32)
+        state.sweep(team, _steepest, q, rho1)
+        used, scale, row, factor = [], 1.0, W, 0.0
+        for s in reversed(self.facts["order"]):
+            sq, sy, yy, _ = state.sweep(team, _update, q, row, factor, 0.0, s, s + 1)
+            row, factor = s + 1, -sq / sy if sy > 1e-10 * yy > 0 else 0.0
+            if sy > 1e-10 * yy > 0:
+                scale = scale if used else sy / yy
+                used.append((s, sq / sy, sy))
+        informed = bool(used)
+        for s, alpha, sy in reversed(used):
+            yq, *_ = state.sweep(team, _update, q, row, factor, scale, s + 1, s + 1)
+            row, factor, scale = s, alpha - yq / sy, 0.0
+        state.sweep(team, _update, q, row, factor, scale, W, W)
+        return q, state.sweep(team, _constrain, q, rho1)[0], informed
+
+    def _accept(self, trial: Array, value: float) -> None:
+        order = self.facts["order"]
+        unused = [row for row in range(HISTORY, len(self.state.rows), 2) if row not in order]
+        order.append(unused[0] if unused else order.pop(0))
+        self.state.sweep(self.team, _move, trial, order[-1])
+        self.facts.update(objective=value, pending=True)
+
+
+@kernel
+def _absorb(
+    queue: Array, rows: Array, sums: Array, new: Gradient, change: int, rho1: float, rho2: float
+) -> None:
+    """Take a gradient in. Newcomers, whose H is 0, get no change. Sums: |pseudo-gradient|^2, |w|^2."""
+    for task in claim(queue):
+        slope = size = splat(rows, 0)
+        for i in vectors_of(task, rows):
+            w, h = load(rows, (W, i)), load(rows, (H, i))
+            g, fresh = load(new.values, i) + w * rho2, load(new.curvature, i) + (1 + rho2)
+            if change >= 0:
+                store(rows, (change, i), where_positive(h, g - load(rows, (G, i)), 0.0))
+            store(rows, (G, i), g)
+            store(rows, (H, i), where_positive(h, h + (fresh - h) * MIX, fresh))
+            pseudo = pseudo_gradient(w, g, rho1)
+            slope, size = slope + pseudo * pseudo, size + w * w
+        sums[task, 0], sums[task, 1] = lane_sum(slope), lane_sum(size)
+
+
+MIX = 0.3
+
+
+@kernel
+def _steepest(queue: Array, rows: Array, sums: Array, q: Array, rho1: float) -> None:
+    for task in claim(queue):
+        for i in vectors_of(task, rows):
+            store(q, i, 0.0 - pseudo_gradient(load(rows, (W, i)), load(rows, (G, i)), rho1))
+
+
+@kernel
+def _update(
+    queue: Array,
+    rows: Array,
+    sums: Array,
+    q: Array,
+    row: int,
+    factor: float,
+    scale: float,
+    a: int,
+    b: int,
+) -> None:
+    """q += factor * rows[row]; then q *= scale / H, unless scale is 0. Sums: a.q, a.b, b.b / H."""
+    for task in claim(queue):
+        aq = ab = bb = splat(rows, 0)
+        for i in vectors_of(task, rows):
+            x, u, v = (
+                load(q, i) + load(rows, (row, i)) * factor,
+                load(rows, (a, i)),
+                load(rows, (b, i)),
+            )
+            if scale != 0:
+                x = x * scale / vmax(load(rows, (H, i)), 1.0)
+            store(q, i, x)
+            aq, ab = aq + u * x, ab + u * v
+            if a != b:
+                bb = bb + v * v / vmax(load(rows, (H, i)), 1.0)
+        sums[task, 0], sums[task, 1], sums[task, 2] = lane_sum(aq), lane_sum(ab), lane_sum(bb)
+
+
+@kernel
+def _constrain(queue: Array, rows: Array, sums: Array, q: Array, rho1: float) -> None:
+    """A zero weight may only move against its pseudo-gradient. Sum: the slope."""
+    for task in claim(queue):
+        slope = splat(rows, 0)
+        for i in vectors_of(task, rows):
+            w, d = load(rows, (W, i)), load(q, i)
+            pseudo = pseudo_gradient(w, load(rows, (G, i)), rho1)
+            if rho1 > 0:
+                d = where_positive(vabs(w), d, by_sign(pseudo, vmin(d, 0.0), vmax(d, 0.0), 0.0))
+                store(q, i, d)
+            slope = slope + d * pseudo
+        sums[task, 0] = lane_sum(slope)
+
+
+@kernel
+def _try(
+    queue: Array, rows: Array, sums: Array, q: Array, length: float, rho1: float, out: Array
+) -> None:
+    """out = w + length * q, stopping at zero under L1. Sums: |out|, out^2, predicted change."""
+    for task in claim(queue):
+        low, high = span_of(task, rows.shape[1])
+        for start in range(low, high, 256):  # short float32 sums, since they enter the objective
+            l1 = l2 = change = splat(rows, 0)
+            for i in range(start, start + 256 if start + 256 < high else high, LANES):
+                w = load(rows, (W, i))
+                x = w + load(q, i) * length
+                if rho1 > 0:
+                    x = by_sign(w, vmax(x, 0.0), vmin(x, 0.0), x)
+                store(out, i, x)
+                l1, l2 = l1 + vabs(x), l2 + x * x
+                change = change + (x - w) * pseudo_gradient(w, load(rows, (G, i)), rho1)
+            sums[task, 0] += lane_sum(l1)
+            sums[task, 1] += lane_sum(l2)
+            sums[task, 2] += lane_sum(change)
+
+
+@kernel
+def _move(queue: Array, rows: Array, sums: Array, trial: Array, step: int) -> None:
+    for task in claim(queue):
+        for i in vectors_of(task, rows):
+            store(rows, (step, i), load(trial, i) - load(rows, (W, i)))
+            store(rows, (W, i), load(trial, i))

@@ -1,0 +1,97 @@
+"""Resilient propagation: each weight has a step size, and only its gradient's sign counts.
+
+`rprop` and `rprop+` undo a step after which the sign changed; `rprop-` does not.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.simd import lane_sum, load, splat, store, vabs, vmax, vmin, where_positive
+from wapyti.compiled.threads import Team, claim
+from wapyti.lattice.weights import Weights
+from wapyti.objectives.base import Objective
+from wapyti.options import Options
+from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
+from wapyti.solvers.state import State, W, vectors_of
+
+STEP, LAST_SIGN, LAST_W, LAST_G = 1, 2, 3, 4  # rows; a newcomer's step is 0
+N_ROWS = 5
+FIRST_STEP = 0.1
+
+
+class _Rules(NamedTuple):
+    rho1: float
+    rho2: float
+    stpmin: float
+    stpmax: float
+    stpinc: float
+    stpdec: float
+    cutoff: bool
+    backtrack: bool
+
+
+def solve(
+    objective: Objective, start: Weights, options: Options, team: Team, state: State
+) -> Iterator[Iterate]:
+    rules = _Rules._make(
+        [*(getattr(options, name) for name in _Rules._fields[:-1]), options.algo != "rprop-"]
+    )
+    first_step = min(max(FIRST_STEP, options.stpmin), options.stpmax)
+    state.begin(start, N_ROWS, team)
+    steps = state.row(STEP).values
+    steps[steps == 0] = first_step
+    value = objective.evaluate(state.row(W)).value + penalty(state.row(W), rules.rho1, rules.rho2)
+    while True:
+        # A coordinate stays once it has moved, since its step size is what has been learnt.
+        gradient = state.follow(objective.gradient(state.row(STEP), rules.rho1), team)
+        out = np.empty(state.rows.shape[1], np.float32)
+        pulls, moved, *_ = state.sweep(team, _step, gradient.values, rules, first_step, out)
+        weights = Weights(state.keys, out[: len(state.keys)])
+        loss = objective.evaluate(weights)
+        # As in Wapiti, the log shows the objective from before the step.
+        before, value = value, loss.value + penalty(weights, rules.rho1, rules.rho2)
+        yield Iterate(weights, value, loss, before)
+        if pulls == 0 and moved == 0:
+            raise Finished("the gradient is zero")
+
+
+@kernel
+def _step(
+    queue: Array, rows: Array, sums: Array, gradient: Array, rules: _Rules, first: float, out: Array
+) -> None:
+    """Move the weights, and copy them to `out`. Sums: weights that are pulled; distance moved."""
+    for task in claim(queue):
+        pulls = moved = splat(rows, 0)
+        for i in vectors_of(task, rows):
+            w, last_w = load(rows, (W, i)), load(rows, (LAST_W, i))
+            g = load(gradient, i) + w * rules.rho2
+            pull = pseudo_gradient(w, g, rules.rho1)
+            alive = splat(rows, 1)
+            if rules.cutoff:
+                pull = g + by_sign(w, alive, alive * -1, 0.0) * rules.rho1
+                crossed = vmin(0.0 - w * last_w, 0.0 - g * load(rows, (LAST_G, i)))
+                settled = where_positive(vabs(w), crossed, 1.0)
+                alive = where_positive(vmin(settled, rules.rho1 - vabs(pull)), 0.0, alive)
+            sign = by_sign(pull, alive, alive * -1, 0.0)
+            agreement = sign * load(rows, (LAST_SIGN, i))
+            step = where_positive(load(rows, (STEP, i)), load(rows, (STEP, i)), first)
+            grown = vmin(step * rules.stpinc, rules.stpmax)
+            shrunk = vmax(step * rules.stpdec, rules.stpmin + 1e-30)
+            step = by_sign(agreement, grown, shrunk, step)
+            x = w - sign * step
+            if rules.rho1 > 0 and not rules.cutoff:
+                x = by_sign(w, vmax(x, 0.0), vmin(x, 0.0), x)
+            if rules.backtrack:
+                x, sign = by_sign(agreement, x, last_w, x), by_sign(agreement, sign, 0.0, sign)
+            x = x * alive
+            pulls, moved = pulls + vabs(pull) * alive, moved + vabs(x - w)
+            store(out, i, x)
+            store(rows, (W, i), x)
+            store(rows, (STEP, i), step)
+            store(rows, (LAST_SIGN, i), sign)
+            store(rows, (LAST_W, i), w)
+            store(rows, (LAST_G, i), g)
+        sums[task, 0], sums[task, 1] = lane_sum(pulls), lane_sum(moved)

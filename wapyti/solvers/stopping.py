@@ -1,0 +1,61 @@
+"""The rules that end training, whatever the solver."""
+
+from collections.abc import Callable
+
+from wapyti.compiled.jit import Array
+from wapyti.options import Options
+
+MOVING = 0.02  # an objective that falls by this share over the error window has not settled
+PLATEAU_WINDOW = 10
+PLATEAU_STRICTNESS = 200  # on a plateau, the objective must move this many times less
+
+
+class Stopping:
+    """Wapiti's two window rules, held back while training is still on its opening plateau.
+
+    `history` has (objective, token error) per iteration; a resumed run passes its old one.
+    `recall` is the training objective's, and `held_out` says the errors are another set's.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        history: list[list[float]],
+        recall: Callable[[], Array],
+        held_out: bool,
+    ) -> None:
+        self.options, self.history, self.recall, self.held_out = options, history, recall, held_out
+
+    def reason(self, objective: float, error: float) -> str | None:
+        """Record an iteration. Returns why training should stop there, if it should."""
+        self.history.append([objective, error])
+        options, reason = self.options, None
+        if options.algo == "l-bfgs" and self._fall(max(options.objwin, 2)) < options.stopeps:
+            if options.objwin:
+                reason = f"the objective fell by less than {options.stopeps:g} of itself"
+                reason += f" over {options.objwin} iterations"
+        if options.stopwin and len(self.history) >= options.stopwin and options.algo != "svm":
+            errors = [error for _, error in self.history[-options.stopwin :]]
+            settled = self.held_out or self._fall(options.stopwin) < max(MOVING, options.stopeps)
+            if max(errors) - min(errors) < options.stopeps and settled:
+                reason = f"the error varied by less than {options.stopeps:g} points"
+                reason += f" over {options.stopwin} iterations"
+        if reason and self._on_plateau():
+            strict = options.stopeps / PLATEAU_STRICTNESS
+            window = PLATEAU_WINDOW if strict < MOVING else 1
+            return reason if self._fall(window) < strict else None
+        return reason
+
+    def _fall(self, window: int) -> float:
+        """The share by which the best objective so far fell over the last `window` values."""
+        if len(self.history) < window:
+            return float("inf")
+        objectives = [objective for objective, _ in self.history]
+        now = min(objectives)
+        return (min(objectives[: len(objectives) - window + 1]) - now) / max(now, 1)
+
+    def _on_plateau(self) -> bool:
+        """Whether most errors are on labels that are all but never found."""
+        tokens, found = self.recall()
+        missed = tokens - found
+        return bool(2 * missed[10 * found < tokens].sum() > missed.sum())

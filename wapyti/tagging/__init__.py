@@ -1,0 +1,1 @@
+"""Labelling, as the command line and Python share it."""

@@ -1,0 +1,93 @@
+"""A model made ready to decode corpora, and the settings that it decodes with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from wapyti.capacity import require
+from wapyti.compiled.simd import padded
+from wapyti.compiled.threads import Team, split_by_cost
+from wapyti.errors import OptionError
+from wapyti.features.columns import Batch
+from wapyti.features.corpus import Corpus
+from wapyti.features.encoder import Encoder, Last
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.scores import blank_row
+from wapyti.lattice.table import make_tables
+from wapyti.limits import NBEST
+from wapyti.model.parameters import Parameters
+from wapyti.options import checked
+from wapyti.tagging.decoding import Constraints, Decoding, Scorer, make_constraints
+
+CELLS_AT_ONCE = 1 << 17  # tokens times labels: what a stage writes, the next finds in cache
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    post: bool = False
+    nbest: int = 1
+    force: bool = False
+    check: bool = False
+    constrain: str | None = None
+
+    def __post_init__(self) -> None:
+        checked("nbest", self.nbest, int, f"[1, {NBEST}]")
+        if self.constrain not in (None, "bio", "bilou"):
+            raise OptionError(f"constrain must be bio or bilou, got {self.constrain!r}")
+        if self.check and self.force:
+            raise OptionError("--check and --force both need the last column; use one of them")
+
+
+class Decoder:
+    """Threads may share one."""
+
+    def __init__(self, model: Parameters) -> None:
+        self.model = model.compacted()  # a small vocabulary stays in the processor's cache
+        self.labels = model.labels.tolist()
+        n_labels, n_observations = len(self.labels), self.model.observations.size
+        tables = make_tables(self.model.weights, n_observations, n_labels, Team(1))
+        self.scorer = Scorer(tables, blank_row(n_labels, float), n_labels, model.type == "memm")
+        self._constraints: dict[str, Constraints] = {}
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        model = self.model
+        labels = Vocabulary.of(model.labels)
+        return Encoder(model.patterns, model.maxent, labels, model.observation_ids())
+
+    def constraints(self, scheme: str | None) -> Constraints | None:
+        if scheme and scheme not in self._constraints:
+            self._constraints[scheme] = make_constraints(self.labels, scheme)
+        return self._constraints[scheme] if scheme else None
+
+    def decode_batch(self, batch: Batch, settings: Settings) -> Iterator[Decoding]:
+        last = Last.FORCED if settings.force else Last.LABEL if settings.check else Last.DATA
+        for decoding in self.decode(self.encoder.encode(batch, last), settings):
+            if settings.constrain and not decoding.found.all():
+                row = decoding.bounds[decoding.found.argmin()]
+                cause = f"no {settings.constrain} labelling of this sequence"
+                raise batch.error(
+                    row, f"{cause} {'fits its forced labels' if settings.force else 'exists'}"
+                )
+            yield decoding
+
+    def decode(self, corpus: Corpus, settings: Settings) -> Iterator[Decoding]:
+        """The corpus, some sequences at a time."""
+        stride, bounds = padded(len(self.labels)), corpus.bounds
+        cells = stride + settings.nbest
+        pieces = [0, corpus.n_sequences]
+        if len(corpus.gold) * cells > CELLS_AT_ONCE:
+            pieces = split_by_cost(bounds, max(CELLS_AT_ONCE // cells, 256), 1 << 30).tolist()
+        needed = corpus.longest * (16 * stride * (1 + 2 * settings.post) + 48 * settings.nbest)
+        needed += 16 * stride * stride * (corpus.links.n_sets > 0)
+        require(needed, "the longest sequence", "split it with blank lines, or lower -n")
+        constraints = self.constraints(settings.constrain)
+        for first, end in pairwise(pieces):
+            decoding = Decoding(
+                self.scorer, corpus, bounds[first : end + 1], settings.force, constraints
+            )
+            decoding.search(settings.post, settings.nbest)
+            yield decoding

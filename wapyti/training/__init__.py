@@ -1,0 +1,1 @@
+"""Training, as the command line and Python share it."""

@@ -1,0 +1,102 @@
+"""Running a solver on an objective until something says to stop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.threads import Team
+from wapyti.errors import ClusterError, OptionError
+from wapyti.features.corpus import Corpus
+from wapyti.lattice.weights import Weights
+from wapyti.limits import WEIGHT
+from wapyti.model.parameters import Parameters
+from wapyti.monitor import Monitor, Progress, log
+from wapyti.objectives.base import Objective
+from wapyti.objectives.likelihood import Likelihood
+from wapyti.options import Options
+from wapyti.solvers.base import Finished, Iterate
+from wapyti.solvers.state import State
+from wapyti.solvers.stopping import Stopping
+
+# The module of wapyti.solvers whose `solve` runs each algorithm.
+SOLVERS = {
+    "l-bfgs": "lbfgs",
+    "sgd-l1": "sgd",
+    "bcd": "bcd",
+    "rprop": "rprop",
+    "rprop+": "rprop",
+    "rprop-": "rprop",
+    "svm": "svm",
+}
+
+
+class Fit(NamedTuple):
+    weights: Weights  # float64, without zeros
+    history: list[Progress]
+    failure: ClusterError | None  # what cut training short, after the last good weights
+
+
+def likelihood(
+    corpus: Corpus, model: Parameters, team: Team, errors_only: bool = False
+) -> Likelihood:
+    sizes = model.observations.size, model.labels.size
+    return Likelihood(corpus, *sizes, team, model.type == "memm", errors_only)
+
+
+def fit(
+    objective: Objective,
+    start: Weights,
+    options: Options,
+    team: Team,
+    monitor: Monitor,
+    held_out: Objective | None = None,
+    state: State | None = None,
+) -> Fit:
+    """`state` is brought up to date in place. Without one, the solver's memory is freed early."""
+    state = state or State()
+    solve: Callable[..., Iterator[Iterate | None]]
+    solve = import_module(f"wapyti.solvers.{SOLVERS[options.algo]}").solve
+    iterates = solve(objective, start.astype(np.float32), options, team, state)
+    stopping = Stopping(
+        options, state.facts.setdefault("history", []), objective.recall, bool(held_out)
+    )
+    weights, failure, reason = start, None, None
+    history: list[Progress] = []
+    began = last = time.perf_counter()
+    with monitor.counting("iteration", options.maxiter or None) as advance:
+        try:
+            while not reason:
+                if iterate := next(iterates):
+                    weights = _finite(iterate, options)
+                    errors = (held_out.evaluate(weights) if held_out else iterate.loss).percentages
+                    active, now = int(np.count_nonzero(weights.values != 0)), time.perf_counter()
+                    times, last = (now - last, now - began), now
+                    history.append(
+                        Progress(len(history) + 1, iterate.logged, active, *errors, *times)
+                    )
+                    monitor.report(history[-1])
+                    advance(1)
+                    reason = stopping.reason(iterate.objective, errors[0])
+                    if len(history) == options.maxiter:
+                        reason = reason or f"reached the limit of {options.maxiter} iterations"
+                if monitor.interrupted:
+                    reason = "asked to stop"
+        except Finished as finished:
+            reason = str(finished)
+        except ClusterError as error:
+            if not history:
+                raise
+            reason, failure = "the cluster failed", error
+    log.info("    stopped: %s", reason)
+    del iterates, stopping, state
+    return Fit(weights.nonzero().astype(np.float64), history, failure)
+
+
+def _finite(iterate: Iterate, options: Options) -> Weights:
+    if not math.isfinite(iterate.objective) or iterate.objective > WEIGHT**2:
+        raise OptionError(f"{options.algo} diverged; lower its step size or rescale the features")
+    return iterate.weights
