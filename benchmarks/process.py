@@ -12,6 +12,7 @@ from typing import Any
 from results import Measure
 
 Command = Sequence[str | Path]
+NOWHERE = Path(os.devnull)
 
 
 class RunError(Exception):
@@ -28,10 +29,18 @@ def start(command: Command, cores: int = 1, **options: Any) -> subprocess.Popen[
     )
 
 
-def run(
+def run(command: Command, *, output: Path = NOWHERE, cores: int = 1) -> tuple[Measure, str]:
+    """`run_once`, and again if wapyti had to compile a kernel that the warm-up did not reach."""
+    measure, log = run_once(command, output=output, cores=cores)
+    if "* Compile kernels" in log:
+        return run_once(command, output=output, cores=cores)
+    return measure, log
+
+
+def run_once(
     command: Command,
     *,
-    output: Path = Path(os.devnull),
+    output: Path = NOWHERE,
     cores: int = 1,
     environment: Mapping[str, str] | None = None,
 ) -> tuple[Measure, str]:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 
 from bench import Bench
-from process import Command, median_run, run
+from process import Command, median_run, run_once
 from results import Result
 from training_rows import Workload, train_arguments
 
@@ -29,7 +29,7 @@ def first_run(bench: Bench) -> Iterator[Result]:
     train = [*train_arguments(bench, load), bench.corpus(load.corpus)]
     for name, job in ("train", train), ("label", small_label(bench)):
         with tempfile.TemporaryDirectory(dir=bench.work) as cache:
-            measure, _ = run([bench.wapyti, *job], environment={"NUMBA_CACHE_DIR": cache})
+            measure, _ = run_once([bench.wapyti, *job], environment={"NUMBA_CACHE_DIR": cache})
         yield Result(f"compile-{name}", measure, max_seconds=20)
 
 
