@@ -1,8 +1,8 @@
 """Products of a vector with rows of a matrix: the inner loops of the whole engine.
 
 Each keeps a tile of the result in registers while it runs down the rows. The number of registers
-must be known when compiling and the width is not, so every tile size is emitted and one is chosen
-at run time. `out` is 1-D, and its length, a multiple of LANES, is the width.
+must be known when compiling and the width is not, so several tile sizes are emitted and chosen
+among at run time. `out` is 1-D, and its length, a multiple of LANES, is the width.
 """
 
 import math
@@ -77,8 +77,8 @@ class _Emitter:
                 for offset in range(0, width, 2 * LANES)
             ]
             chains = [
-                [self._total(where, lanes, start) for where, lanes in pieces]
-                for _ in range(2 if merge and 2 * width <= self.tile else 1)
+                [self._total(where, lanes, start or 0.0 if i else start) for where, lanes in pieces]
+                for i in range(2 if merge and 2 * width <= self.tile else 1)
             ]
 
             def advance(k: Any, totals: list[Any]) -> None:
@@ -109,12 +109,17 @@ class _Emitter:
         return cgutils.alloca_once_value(self.builder, first)
 
     def _each_tile(self, tile: Callable[[Any, int], None]) -> None:
-        builder, width = self.builder, self.length(0)
-        with cgutils.for_range_slice(builder, I64(0), width, I64(self.tile)) as (at, _):
+        """Cover the width with whole tiles, then with narrow ones, of which few sizes suffice."""
+        builder, width, narrow = self.builder, self.length(0), 4 * LANES
+        covered = builder.and_(width, I64(-self.tile if self.tile > narrow else 0))
+        if self.tile > narrow:
+            with cgutils.for_range_slice(builder, I64(0), covered, I64(self.tile)) as (at, _):
+                tile(at, self.tile)
+        with cgutils.for_range_slice(builder, covered, width, I64(narrow)) as (at, _):
             whole, done = builder.append_basic_block(), builder.append_basic_block()
             switch = builder.switch(builder.sub(width, at), whole)
-            for lanes in range(LANES, self.tile + 1, LANES):
-                block = whole if lanes == self.tile else builder.append_basic_block()
+            for lanes in range(LANES, narrow + 1, LANES):
+                block = whole if lanes == narrow else builder.append_basic_block()
                 if block is not whole:
                     switch.add_case(I64(lanes), block)
                 builder.position_at_end(block)
@@ -141,6 +146,27 @@ def add_rows(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, col
         e.sweep(e.args[4], pick, e.multiply_add, None, column=e.args[5])
 
     return types.void(out, matrix, rows, factors, types.int64, types.int64), _emitting(emit)
+
+
+@intrinsic
+def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, slots: Any) -> Any:
+    """out += matrix[slots[ids[k]]] for first <= k < end, or matrix[ids[k]] if slots is None.
+
+    In float64 the rows are added in that order.
+    """
+
+    def emit(e: _Emitter) -> None:
+        def pick(k: Any) -> tuple[Any, Any]:
+            row = e.scalar(2, e.builder.add(k, e.args[3]))
+            return row if slots == types.none else e.scalar(5, row), e.item(1)
+
+        def step(total: Any, _: Any, x: Any, at: Any) -> Any:
+            return add(e.builder, total, x)
+
+        merge = add if out.dtype == types.float32 else None
+        e.sweep(e.builder.sub(e.args[4], e.args[3]), pick, step, None, merge)
+
+    return types.void(out, matrix, ids, types.int64, types.int64, slots), _emitting(emit)
 
 
 @intrinsic

@@ -26,9 +26,10 @@ from wapyti.compiled.simd import (
     store,
     vexp,
     vlog,
+    vmax,
     vmin,
 )
-from wapyti.compiled.sweeps import matrix_vector, max_plus, vector_matrix
+from wapyti.compiled.sweeps import matrix_vector, vector_matrix
 from wapyti.lattice.scores import exponentiate, fill, log_sum_exp
 from wapyti.lattice.transitions import Transitions, fetch
 
@@ -127,14 +128,14 @@ def _in_logs(
     for t in range(n):
         if t > 0:
             matrix = transitions.logs[fetch(transitions, first + t)]
-            max_plus(alpha[t], matrix, alpha[t - 1], transitions.n_labels, scores[t])
             loss -= matrix[path[t - 1], path[t]] if len(path) else 0.0
             for c in range(0, width, LANES):
-                top, total = load(alpha, (t, c)), splat(e, 0)
+                top, total = splat(e, -np.inf), splat(e, 0)
                 for p in range(transitions.n_labels):
-                    score = load(matrix, (p, c)) + load(scores, (t, c))
-                    total = total + vexp(score + alpha[t - 1, p] - top)
-                store(alpha, (t, c), top + vlog(total))
+                    top = vmax(top, load(matrix, (p, c)) + alpha[t - 1, p])
+                for p in range(transitions.n_labels):
+                    total = total + vexp(load(matrix, (p, c)) + alpha[t - 1, p] - top)
+                store(alpha, (t, c), load(scores, (t, c)) + top + vlog(total))
         else:
             for c in range(0, width, LANES):
                 store(alpha, (t, c), load(scores, (t, c)))

@@ -71,7 +71,7 @@ def add_scaled(row: Array, other: Array, factor: float) -> None:
         store(row, c, load(row, c) + load(other, c) * factor)
 
 
-@inline
+@helper
 def log_sum_exp(a: Array, b: Array) -> float:
     """log of the sum of exp(a + b), for rows of any range."""
     tops, total = splat(a, -np.inf), splat(a, 0)

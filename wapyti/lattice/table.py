@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, value_of
+from wapyti.compiled.jit import Array, helper, inline, kernel
+from wapyti.compiled.rows import Rows, empty_rows, value_of
 from wapyti.compiled.scalar import LOCAL, fetch_add, local_array
 from wapyti.compiled.simd import LANES, aligned, padded, splat, store
-from wapyti.compiled.sweeps import add_rows
-from wapyti.compiled.threads import Team, claim
+from wapyti.compiled.sweeps import add_picked, add_rows
+from wapyti.compiled.threads import Team, claim, split_by_cost
 from wapyti.lattice.weights import (
     BLOCK_BITS,
     PAIR,
@@ -41,20 +41,44 @@ class Tables(NamedTuple):
     pairs: Table
 
 
-def make_tables(weights: Weights, n_observations: int, n_labels: int, team: Team) -> Tables:
-    """Tables in the dtype of the weights."""
+def make_tables(
+    weights: Weights,
+    n_observations: int,
+    n_labels: int,
+    team: Team,
+    bundles: tuple[Rows, Rows] = (empty_rows(0), empty_rows(0)),
+) -> Tables:
+    """Tables in the dtype of the weights.
+
+    Row b of `bundles` (unigram, pair) becomes observation n_observations + b: its entries' sum.
+    """
     stride = padded(n_labels)
     cut = int(np.searchsorted(weights.keys, PAIR))
+    parts, widths = (slice(cut), slice(cut, None)), (stride, n_labels * stride)
     tables = []
-    for part, width in ((slice(cut), stride), (slice(cut, None), n_labels * stride)):
-        keys, values = weights.keys[part], weights.values[part]
+    for part, width, members in zip(parts, widths, bundles, strict=True):
+        keys, values, n = weights.keys[part], weights.values[part], len(members.starts) - 1
         most = min(n_observations, len(keys) if width <= NARROW else len(keys) * FILL // width)
-        blocks = aligned(most + 1, width if most else 0, values.dtype)
+        blocks = aligned(1 + n + most, width if n + most else 0, values.dtype)
         blocks[0] = 0
-        table = Table(np.zeros(n_observations, np.int32), blocks, keys, values, stride)
-        team.run(_fill, -(-len(keys) // KEYS_PER_TASK), table, width, np.ones(1, np.int64))
+        slots = np.zeros(n_observations + n, np.int32)
+        slots[n_observations:] = np.arange(1, n + 1)
+        table = Table(slots, blocks, keys, values, stride)
+        team.run(_fill, -(-len(keys) // KEYS_PER_TASK), table, width, np.array([1 + n]))
+        if n:
+            tasks = split_by_cost(members.starts * width, 1 << 19)
+            team.run(_sum_bundles, len(tasks) - 1, tasks, table, members)
         tables.append(table)
     return Tables(*tables)
+
+
+@kernel
+def _sum_bundles(queue: Array, tasks: Array, table: Table, members: Rows) -> None:
+    for task in claim(queue):
+        for b in range(tasks[task], tasks[task + 1]):
+            for c in range(0, table.blocks.shape[1], LANES):
+                store(table.blocks, (1 + b, c), splat(table.values, 0))
+            add_blocks(table.blocks[1 + b], table, members, b, 0)
 
 
 @kernel
@@ -86,9 +110,16 @@ def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
 @inline
 def add_blocks(out: Array, table: Table, rows: Rows, t: int, column: int) -> None:
     """out += value * block[column:] for each observation of rows[t], in order."""
-    picked, factors = local_array(table.slots), local_array(out)
-    narrow = 0 < table.blocks.shape[1] <= NARROW
     k, end = rows.starts[t], rows.starts[t + 1]
+    if len(out) == table.blocks.shape[1] <= NARROW and len(rows.values) == 0:
+        add_picked(out, table.blocks, rows.ids, k, end, table.slots)
+    else:
+        _add_any(out, table, rows, k, end, column)
+
+
+@helper
+def _add_any(out: Array, table: Table, rows: Rows, k: int, end: int, column: int) -> None:
+    picked, factors = local_array(table.slots), local_array(out)
     while k < end:
         n, slot, stop = 0, 0, k + LOCAL if k + LOCAL < end else end
         while k < stop:
@@ -97,7 +128,7 @@ def add_blocks(out: Array, table: Table, rows: Rows, t: int, column: int) -> Non
             if slot < 0:
                 break
             picked[n], factors[n] = slot, value_of(rows, k - 1)
-            n += narrow | (slot > 0)
+            n += slot > 0
         if n:
             add_rows(out, table.blocks, picked, factors, n, column)
         if slot < 0:

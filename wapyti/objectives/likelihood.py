@@ -7,20 +7,24 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.rows import Rows
 from wapyti.compiled.simd import aligned, padded
 from wapyti.compiled.threads import Team, claim, split_by_cost
 from wapyti.features.corpus import UNKNOWN, Corpus
 from wapyti.lattice.local import normalise_locally
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, make_tables
-from wapyti.lattice.transitions import Transitions, make_transitions
+from wapyti.lattice.transitions import Links, Transitions, make_transitions
 from wapyti.lattice.viterbi import viterbi
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
+from wapyti.objectives.bundles import Bundled, bundle
 from wapyti.objectives.pair_gradient import PairGradient
 from wapyti.objectives.residuals import Residuals, find_residuals, importance_of, make_residuals
 from wapyti.objectives.selection import Index, no_gradient
 from wapyti.objectives.unigram_gradient import add_unigram_gradient
+
+BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
 
 
 class _Scratch(NamedTuple):
@@ -53,30 +57,42 @@ class Likelihood:
         self._found = np.zeros(len(corpus.gold), bool)
 
     @cached_property
-    def unigram_index(self) -> Index:
-        return Index(self.corpus.unigrams, self.n_observations, self.stride, 0)
+    def _bundled(self) -> tuple[Corpus, tuple[Rows, Rows]]:
+        """The corpus with bundles in its rows, and their members."""
+        corpus, room = self.corpus, max(BUNDLE_BYTES // (4 * self.stride), len(self.corpus.gold) // 2)
+        unigrams = bundle(corpus.unigrams, self.n_observations, room)
+        pairs = bundle(corpus.links.rows, self.n_observations, room // self.n_labels)
+        links = corpus.links._replace(rows=pairs.rows)
+        return corpus._replace(unigrams=unigrams.rows, links=links), (unigrams.members, pairs.members)
 
     @cached_property
-    def pair_gradient(self) -> PairGradient:
-        return PairGradient(self.corpus, self.n_observations, self.n_labels, self.residuals)
+    def _unigram_index(self) -> Index:
+        corpus, members = self._bundled
+        return Index(Bundled(corpus.unigrams, members[0]), self.n_observations, self.stride, 0)
 
-    def transitions(self, table: Table) -> Transitions:
-        return make_transitions(self.corpus.links, table, self.n_labels, self.longest, True)
+    @cached_property
+    def _pair_gradient(self) -> PairGradient:
+        corpus, members = self._bundled
+        return PairGradient(corpus, members[1], self.n_observations, self.n_labels, self.residuals)
+
+    def transitions(self, links: Links, table: Table) -> Transitions:
+        return make_transitions(links, table, self.n_labels, self.longest, True)
 
     def evaluate(self, weights: Weights) -> Loss:
-        n_tasks = len(self._tasks) - 1
-        unigrams, self._pairs = make_tables(weights, self.n_observations, self.n_labels, self.team)
+        n_tasks, (corpus, bundles) = len(self._tasks) - 1, self._bundled
+        sizes = self.n_observations, self.n_labels
+        unigrams, self._pairs = make_tables(weights, *sizes, self.team, bundles)
         self._shifts = np.zeros(self.corpus.links.n_sets, np.float32)
         scratch = [
             _Scratch(
-                self.transitions(self._pairs)._replace(shifts=self._shifts),
+                self.transitions(corpus.links, self._pairs)._replace(shifts=self._shifts),
                 aligned(3 * self.longest + 1, self.stride, np.float32),
                 np.empty(self.longest, np.int32),
             )
             for _ in range(min(self.team.size, max(n_tasks, 1)))
         ]
         totals = np.zeros((n_tasks, 3))
-        work = self._tasks, self.corpus, unigrams, self.blank, self.errors_only, self.residuals
+        work = self._tasks, corpus, unigrams, self.blank, self.errors_only, self.residuals
         self.team.run(_evaluate, n_tasks, *work, self._found, totals, each=scratch)
         value, tokens, sequences = totals.sum(axis=0).tolist()
         return Loss(
@@ -86,10 +102,10 @@ class Likelihood:
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
         out, rest = no_gradient(), (kept, threshold)
         add_unigram_gradient(
-            self.unigram_index, self.residuals, self.heaviest, *rest, out, self.team
+            self._unigram_index, self.residuals, self.heaviest, *rest, out, self.team
         )
         if self.corpus.links.n_sets or (kept.keys[-1:] >= PAIR).any():
-            self.pair_gradient.add(self._pairs, self._shifts, *rest, out, self.team)
+            self._pair_gradient.add(self._pairs, self._shifts, *rest, out, self.team)
         return out
 
     def recall(self) -> Array:

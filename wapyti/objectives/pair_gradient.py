@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.rows import value_of
+from wapyti.compiled.rows import Rows, value_of
 from wapyti.compiled.simd import LANES, aligned, load, store, vexp
 from wapyti.compiled.threads import Team, claim, split_by_cost
 from wapyti.features.corpus import Corpus
@@ -19,6 +19,7 @@ from wapyti.lattice.table import Table, add_blocks
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import LABEL_BITS, PAIR, Weights
 from wapyti.objectives.base import Gradient
+from wapyti.objectives.bundles import Bundled
 from wapyti.objectives.residuals import Residuals, longest_run, sum_pair_residuals
 from wapyti.objectives.selection import Blocks, Index, select
 
@@ -40,11 +41,11 @@ def token_weights(corpus: Corpus) -> Array:
 
 class PairGradient:
     def __init__(
-        self, corpus: Corpus, n_observations: int, n_labels: int, residuals: Residuals
+        self, corpus: Corpus, members: Rows, n_observations: int, n_labels: int, residuals: Residuals
     ) -> None:
         self.links, self.n_labels, self.residuals = corpus.links, n_labels, residuals
         self.stride = residuals.unigrams.shape[1]
-        self.index = Index(corpus.links.rows, n_observations, self.stride * n_labels, PAIR)
+        self.index = Index(Bundled(corpus.links.rows, members), n_observations, self.stride * n_labels, PAIR)
         inner = np.diff(corpus.links.rows.starts) > 0
         inner[corpus.bounds[:-1]] = False
         tokens = np.flatnonzero(inner).astype(np.int32)
@@ -70,6 +71,8 @@ class PairGradient:
         owners, tasks = self.index.screen(self.residuals.miss, kept, bound, team)
         if len(owners) == 0:
             return
+        n_owners, owners = len(owners), np.concatenate([owners, self.index.bundles])
+        all_tasks = np.append(tasks, n_owners + self.index.bundle_tasks[1:])
         places = np.full(len(table.slots), -1, np.int32)
         places[owners] = np.arange(len(owners))
         row_bytes = 8 * self.stride * len(owners)
@@ -89,10 +92,9 @@ class PairGradient:
             scratch = [aligned(3, height * self.stride, np.float32) for _ in range(team.size)]
             work = self.runs, self.links, self.residuals, table, shifts, places, parts, cuts
             team.run(_scatter, n_parts * n_cuts, *work, sums, each=scratch)
-            blocks = Blocks(
-                sums[: len(owners)], owners, tasks, PAIR | low << LABEL_BITS, self.stride
-            )
-            team.run(_total, len(tasks) - 1, sums, blocks)
+            blocks = Blocks(sums[:n_owners], owners, tasks, PAIR | low << LABEL_BITS, self.stride)
+            team.run(_total, len(all_tasks) - 1, sums, len(owners), all_tasks)
+            self.index.add_bundles(blocks, sums[n_owners : len(owners)], team)
             select(blocks, kept, threshold, out, team)
             del sums, blocks
         if n_bands > 1:
@@ -156,11 +158,11 @@ def _scatter(
 
 
 @kernel
-def _total(queue: Array, sums: Array, blocks: Blocks) -> None:
+def _total(queue: Array, sums: Array, n_blocks: int, tasks: Array) -> None:
     """Add the other parts to the first, in order, and complete the curvature."""
-    n_blocks, half = len(blocks.owners), sums.shape[1] // 2
+    half = sums.shape[1] // 2
     for task in claim(queue):
-        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
+        for b in range(tasks[task], tasks[task + 1]):
             for other in range(b + n_blocks, len(sums), n_blocks):
                 add_scaled(sums[b], sums[other], 1.0)
             add_scaled(sums[b][half:], sums[b][:half], 1.0)

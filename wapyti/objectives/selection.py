@@ -12,6 +12,7 @@ from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
 from wapyti.compiled.scalar import count_bits, lowest_bit
 from wapyti.compiled.simd import LANES, greater_mask, load, vabs
+from wapyti.compiled.sweeps import add_picked
 from wapyti.compiled.threads import Team, claim, split_by_cost
 from wapyti.lattice.weights import (
     BLOCK_BITS,
@@ -22,6 +23,9 @@ from wapyti.lattice.weights import (
     offset_of,
 )
 from wapyti.objectives.base import Gradient
+from wapyti.objectives.bundles import Bundled
+
+TASK_COST = 1 << 19  # floats added
 
 
 class Blocks(NamedTuple):
@@ -35,22 +39,35 @@ class Blocks(NamedTuple):
 
 
 class Index:
-    """Each observation's tokens. `kind` is 0 for unigram weights or PAIR."""
+    """Each observation's and bundle's tokens, and each observation's bundles.
 
-    def __init__(self, rows: Rows, n_observations: int, stride: int, kind: int) -> None:
-        self.tokens, self.kind = transpose(rows, n_observations), kind
-        present = starts_of(np.diff(self.tokens.starts) > 0)
-        self._tasks = split_by_cost((self.tokens.starts + 4 * present) * stride, 1 << 20)
+    `kind` is 0 for unigram weights or PAIR, and `width` is a block's.
+    """
+
+    def __init__(self, bundled: Bundled, n_observations: int, width: int, kind: int) -> None:
+        self.bundles = n_observations + np.arange(len(bundled.members.starts) - 1)
+        self.tokens = transpose(bundled.rows, n_observations + len(self.bundles))
+        self.holders, self.kind = transpose(bundled.members, n_observations), kind
+        self._in_bundle = np.diff(self.holders.starts) > 0
+        starts = self.tokens.starts[: n_observations + 1] + self.holders.starts
+        costs = (starts + 4 * starts_of(np.diff(starts) > 0)) * width
+        self._tasks = split_by_cost(costs, TASK_COST)
+        self.bundle_tasks = split_by_cost(self.tokens.starts[n_observations:] * width, TASK_COST)
 
     def screen(
         self, miss: Array, kept: Weights, threshold: float, team: Team
     ) -> tuple[Array, Array]:
         """The observations that need a gradient, and the bounds of tasks over them."""
-        needed = np.zeros(len(self.tokens.starts) - 1, bool)
+        needed = self._in_bundle & (threshold < np.inf)  # these are few, and frequent
         arguments = self._tasks, self.tokens, miss, self.kind, kept, threshold, needed
         team.run(_screen, len(self._tasks) - 1, *arguments)
         owners = np.flatnonzero(needed)
         return owners, np.searchsorted(owners, self._tasks)
+
+    def add_bundles(self, blocks: Blocks, sums: Array, team: Team) -> None:
+        """Add each bundle's row of `sums` to its members' blocks."""
+        if len(sums):
+            team.run(_add_bundles, len(blocks.tasks) - 1, blocks, self.holders, sums)
 
 
 def no_gradient() -> Gradient:
@@ -60,7 +77,7 @@ def no_gradient() -> Gradient:
 def select(blocks: Blocks, kept: Weights, threshold: float, out: Gradient, team: Team) -> None:
     """Append to `out` the coordinates that are kept or whose gradient exceeds the threshold."""
     n_tasks = len(blocks.tasks) - 1
-    chosen = np.empty((len(blocks.owners), blocks.sums.shape[1] // 2 // LANES), np.uint8)
+    chosen = np.empty((len(blocks.sums), blocks.sums.shape[1] // 2 // LANES), np.uint8)
     counts = np.zeros(n_tasks, np.int64)
     team.run(_choose, n_tasks, blocks, kept, threshold, chosen, counts)
     starts = starts_of(counts) + len(out.keys)
@@ -79,6 +96,15 @@ def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, thresho
         if bound > threshold:
             return True
     return False
+
+
+@kernel
+def _add_bundles(queue: Array, blocks: Blocks, holders: Rows, sums: Array) -> None:
+    for task in claim(queue):
+        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
+            first, end = holders.starts[blocks.owners[b]], holders.starts[blocks.owners[b] + 1]
+            if first < end:
+                add_picked(blocks.sums[b], sums, holders.ids, first, end, None)
 
 
 @kernel

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
-from wapyti.compiled.rows import Rows, value_of
+from wapyti.compiled.rows import Rows, transpose, value_of
 from wapyti.compiled.scalar import flatten
 from wapyti.compiled.simd import LANES, aligned, lane_max, lane_sum, load, splat, store, vabs, vmax
 from wapyti.compiled.threads import Team
@@ -74,8 +74,8 @@ def solve(
         options.rho2,
         options.kappa,
     )
-    work = corpus, tables.unigrams, objective.transitions(tables.pairs), objective.residuals, memory
-    indexes = objective.unigram_index.tokens, objective.pair_gradient.index.tokens
+    work = corpus, tables.unigrams, objective.transitions(corpus.links, tables.pairs), objective.residuals, memory
+    indexes = [transpose(r, objective.n_observations) for r in (corpus.unigrams, corpus.links.rows)]
     stale = True
     while True:
         n_moved = 0

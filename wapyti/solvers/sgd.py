@@ -67,7 +67,7 @@ def solve(
         token_weights(corpus),
         longest_run(residuals),
     )
-    work = corpus, tables.unigrams, objective.transitions(tables.pairs), residuals, memory
+    work = corpus, tables.unigrams, objective.transitions(corpus.links, tables.pairs), residuals, memory
     n, epoch, owed = corpus.n_sequences, 0, np.zeros(1)
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
     while True:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from wapyti.compiled.jit import Array
 from wapyti.options import Options
 
-MOVING = 0.02  # an objective that falls by this share over the error window has not settled
+MOVING = 0.02  # an objective that falls by this share in 5 iterations has not settled
 PLATEAU_WINDOW = 10
 PLATEAU_STRICTNESS = 200  # on a plateau, the objective must move this many times less
 
@@ -36,7 +36,7 @@ class Stopping:
                 reason += f" over {options.objwin} iterations"
         if options.stopwin and len(self.history) >= options.stopwin and options.algo != "svm":
             errors = [error for _, error in self.history[-options.stopwin :]]
-            settled = self.held_out or self._fall(options.stopwin) < max(MOVING, options.stopeps)
+            settled = self.held_out or self._fall(min(options.stopwin, 5)) < max(MOVING, options.stopeps)
             if max(errors) - min(errors) < options.stopeps and settled:
                 reason = f"the error varied by less than {options.stopeps:g} points"
                 reason += f" over {options.stopwin} iterations"
