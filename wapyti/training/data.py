@@ -95,11 +95,19 @@ def encode_all(batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str
 
 
 def read_dataset(source: Source, plan: Plan, options: Options, monitor: Monitor) -> Dataset:
+    data = encode_dataset(read_batches(source, plan.model.maxent, monitor), plan, options)
+    if not (data.corpus.gold >= 0).any():
+        raise no_labels(source)
+    return data
+
+
+def no_labels(source: Source) -> DataError:
+    return DataError(f"{source_name(source)}: no labelled sequence to train on")
+
+
+def encode_dataset(batches: Iterable[Batch], plan: Plan, options: Options) -> Dataset:
     encoder, model = make_encoder(plan, options), plan.model
-    batches = read_batches(source, model.maxent, monitor)
     corpus = encode_all(batches, encoder, Last.NEW_LABEL, model.type)
-    if not (corpus.gold >= 0).any():
-        raise DataError(f"{source_name(source)}: no labelled sequence to train on")
     model = model._replace(labels=encoder.labels.strings, observations=encoder.observations.strings)
     births = encoder.extractor.births if encoder.extractor else np.empty(0)
     return Dataset(model, corpus, plan.model.observations.size, births)
@@ -130,11 +138,18 @@ def renumber_observations(corpus: Corpus, new_ids: Array) -> Corpus:
     return corpus._replace(unigrams=renumber(corpus.unigrams, new_ids), links=pairs)
 
 
+def frequent_enough(counts: Array, min_count: int, n_inherited: int) -> Array:
+    """Which observations to keep. Those of the starting model always stay."""
+    kept = counts >= min_count
+    kept[:n_inherited] = True
+    return kept
+
+
 def drop_rare(data: Dataset, min_count: int) -> Dataset:
     """Without the new observations that occur fewer than `min_count` times."""
     if min_count <= 1:
         return data
-    kept = count_observations(data.corpus, data.model.observations.size) >= min_count
-    kept[: data.n_inherited] = True
+    counts = count_observations(data.corpus, data.model.observations.size)
+    kept = frequent_enough(counts, min_count, data.n_inherited)
     model = data.model._replace(observations=data.model.observations.take(kept))
     return data._replace(model=model, corpus=renumber_observations(data.corpus, new_numbers(kept)))

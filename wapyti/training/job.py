@@ -91,6 +91,12 @@ def compact(model: Parameters) -> Parameters:
 
 @contextmanager
 def _prepare(job: Job, plan: Plan, team: Team, monitor: Monitor) -> Iterator[Prepared]:
+    if job.cluster is not None:
+        from wapyti.training.distributed import distribute  # imports Dask
+
+        with distribute(job.cluster, job.data, plan, job.options) as prepared:
+            yield Prepared(*prepared)
+        return
     data = drop_rare(read_dataset(job.data, plan, job.options, monitor), job.options.min_count)
     check_memory(data, job.options, team.size)
     yield Prepared(data.model, likelihood(data.corpus, data.model, team), data.corpus.n_sequences)

@@ -1,0 +1,71 @@
+"""The negative log-likelihood of a corpus whose parts lie on a cluster's workers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wapyti.cluster.connection import Future
+from wapyti.cluster.keys import union
+from wapyti.cluster.part import Part, add
+from wapyti.cluster.placement import Placement
+from wapyti.cluster.tasks import relay
+from wapyti.compiled.jit import Array
+from wapyti.lattice.weights import Weights
+from wapyti.objectives.base import Gradient, Loss
+
+FAN = 4  # the most results that one task combines
+
+
+class ClusterLikelihood:
+    """An Objective. Each method waits for the cluster once, and adds parts in a fixed order."""
+
+    def __init__(self, parts: Placement) -> None:
+        self._parts, self._stamp = parts, 0
+
+    def evaluate(self, weights: Weights) -> Loss:
+        active = np.flatnonzero(weights.values)  # a copy, since the solver reuses its arrays
+        self._weights = Weights(weights.keys[active], weights.values[active])
+        self._stamp += 1
+        losses = self._parts.surviving(self._evaluate, self._evaluate)
+        return Loss._make(map(sum, zip(*losses, strict=True)))
+
+    def gradient(self, kept: Weights, threshold: float) -> Gradient:
+        parts, keys = self._parts, kept.nonzero().keys
+        news = None if np.array_equal(keys, self._weights.keys) else keys
+
+        def work() -> Gradient:
+            proposals = self._each(Part.propose, self._send(news), threshold / len(parts.homes))
+            measures = self._each(Part.measure, *self._narrow(union, proposals))
+            arguments = self._stamp, threshold, *self._narrow(add, measures)
+            return parts.gather([parts.call(parts.homes[0], Part.conclude, *arguments)])[0]
+
+        return parts.surviving(work, self._evaluate)
+
+    def recall(self) -> Array:
+        parts = self._parts
+        return add(*parts.surviving(lambda: parts.gather(self._each(Part.recall)), self._evaluate))
+
+    def _evaluate(self) -> list[Loss]:
+        return self._parts.gather(self._each(Part.evaluate, self._send(self._weights)))
+
+    def _each(self, method: Callable[..., Any], *args: Any) -> list[Future]:
+        return [self._parts.call(home, method, self._stamp, *args) for home in self._parts.homes]
+
+    def _send(self, value: Any) -> Any:
+        """For many workers, pass a value through the scheduler once. For a few, save the hop."""
+        homes = self._parts.homes
+        if value is None or len(homes) <= FAN:
+            return value
+        return self._parts.cluster.submit(homes[0].worker, relay, value)
+
+    def _narrow(self, combine: Callable[..., Array], futures: list[Future]) -> list[Future]:
+        """Combine the parts' results in a tree, until the task that uses them can do the rest."""
+        workers = [home.worker for home in self._parts.homes]
+        while len(futures) > FAN:
+            workers = workers[::FAN]
+            futures = [
+                self._parts.cluster.submit(worker, combine, *futures[i * FAN : (i + 1) * FAN])
+                for i, worker in enumerate(workers)
+            ]
+        return futures

@@ -1,0 +1,163 @@
+"""Reading training data on a cluster: each worker encodes a part, and the vocabularies merge."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.cluster.connection import connect, own_threads
+from wapyti.cluster.objective import ClusterLikelihood
+from wapyti.cluster.part import Part
+from wapyti.cluster.placement import Home, Placement
+from wapyti.cluster.ranges import Share, read_share, share_out
+from wapyti.compiled.jit import Array
+from wapyti.compiled.threads import Team
+from wapyti.errors import ClusterError, DataError, ResourceError
+from wapyti.features.strings import Strings, to_strings
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.weights import no_weights
+from wapyti.limits import LABELS
+from wapyti.model.parameters import Parameters
+from wapyti.monitor import log
+from wapyti.options import Options
+from wapyti.training.budget import check_memory
+from wapyti.training.data import (
+    Dataset,
+    Plan,
+    Source,
+    count_observations,
+    encode_dataset,
+    frequent_enough,
+    new_numbers,
+    no_labels,
+    renumber_observations,
+    source_name,
+)
+from wapyti.training.fit import likelihood
+
+
+class Summary(NamedTuple):
+    """What a part tells of itself. Labels and observations are in its own order."""
+
+    labels: Strings
+    observations: Strings
+    counts: Array  # of each observation
+    n_sequences: int
+    labelled: bool
+    checksum: int
+
+
+class Numbering(NamedTuple):
+    """The model's id of each of a part's labels and observations; -1 for one that is dropped."""
+
+    labels: Array
+    observations: Array
+    checksum: int
+
+
+@contextmanager
+def distribute(
+    address: str, source: Source, plan: Plan, options: Options
+) -> Iterator[tuple[Parameters, ClusterLikelihood, int]]:
+    """The model that numbers the data, its objective, and the number of sequences."""
+    if not isinstance(source, str | os.PathLike):
+        raise ClusterError("a cluster needs a file that every worker can see, not data in memory")
+    share_out(source, plan.model.maxent, 1)  # a wrong file need not wait for the cluster
+    with connect(address) as cluster:
+        parts = Placement(cluster)
+        log.info("    %8d workers", len(parts.homes))
+        # A worker numbers its own observations, so it needs none of the starting model's.
+        bare = plan.model._replace(observations=to_strings([]), weights=no_weights())
+        shares = share_out(source, bare.maxent, len(parts.homes))
+        for home, share in zip(parts.homes, shares, strict=True):
+            parts.build(home, read_part, share, Plan(bare, True), options)
+        model, numberings, sizes = _merge(parts, plan, options.min_count, source)
+        for home, numbering in zip(parts.homes, numberings, strict=True):
+            parts.build(home, make_part, numbering, model.labels.packed(), options)
+        parts.homes = [home for home, size in zip(parts.homes, sizes, strict=True) if size]
+        yield model, ClusterLikelihood(parts), sum(sizes)
+
+
+def _merge(
+    parts: Placement, plan: Plan, min_count: int, source: Source
+) -> tuple[Parameters, list[Numbering], list[int]]:
+    """Taking the parts in order numbers everything by first appearance, as one machine does."""
+
+    def summary_of(home: Home) -> Summary:
+        return parts.surviving(lambda: parts.gather([parts.call(home, summarise)])[0])
+
+    labels, observations = Vocabulary.of(plan.model.labels), plan.model.observation_ids()
+    counts, numberings, sizes, labelled = np.zeros(0, np.int64), [], [], False
+    for part in map(summary_of, parts.homes):
+        ids = observations.add(*part.observations, grow=plan.grow)
+        counts = np.pad(counts, (0, len(observations) - len(counts)))
+        counts[ids[ids >= 0]] += part.counts[ids >= 0]
+        numberings.append(Numbering(labels.add(*part.labels), ids, part.checksum))
+        sizes.append(part.n_sequences)
+        labelled |= part.labelled
+    if not labelled:
+        raise no_labels(source)
+    if len(labels) > LABELS:
+        raise DataError(f"{source_name(source)}: more than the limit of {LABELS:,} labels")
+    strings = observations.strings
+    if min_count > 1:
+        kept = frequent_enough(counts, min_count, plan.model.observations.size)
+        strings, new_ids = strings.take(kept), new_numbers(kept)
+        numberings = [
+            n._replace(observations=_look_up(new_ids, n.observations)) for n in numberings
+        ]
+    return plan.model._replace(labels=labels.strings, observations=strings), numberings, sizes
+
+
+def _look_up(table: Array, ids: Array) -> Array:
+    """table[ids], where -1 stays -1."""
+    return np.append(table, np.int32(-1))[ids]
+
+
+# The rest runs on the workers.
+
+
+def read_part(share: Share, plan: Plan, options: Options) -> Dataset:
+    try:
+        return encode_dataset(read_share(share, False), plan, options)
+    except DataError:  # meet it again, now with its true line number
+        return encode_dataset(read_share(share, True), plan, options)
+
+
+def summarise(data: Dataset) -> Summary:
+    model, corpus = data.model, data.corpus
+    counts = count_observations(corpus, model.observations.size)
+    names = model.labels.packed(), model.observations.packed()
+    labelled = bool((corpus.gold >= 0).any())
+    return Summary(*names, counts, corpus.n_sequences, labelled, _checksum(data))
+
+
+def make_part(data: Dataset, numbering: Numbering, labels: Strings, options: Options) -> Part:
+    """Observations keep ids of the part's own, so that its memory does not follow the model's."""
+    if _checksum(data) != numbering.checksum:
+        raise ClusterError("the data file has changed since training began")
+    ids = numbering.observations
+    order = np.argsort(ids)[np.count_nonzero(ids < 0) :]  # in the model's order, keys stay sorted
+    new_ids = np.full(len(ids), -1, np.int32)
+    new_ids[order] = np.arange(len(order))
+    corpus = renumber_observations(data.corpus, new_ids)
+    corpus = corpus._replace(gold=_look_up(numbering.labels, corpus.gold))
+    model = data.model._replace(labels=labels, observations=data.model.observations.take(order))
+    team = Team(own_threads())
+    try:
+        check_memory(data._replace(model=model, corpus=corpus), options, team.size)
+    except ResourceError as error:
+        raise ResourceError(f"on a worker, {error}".replace("try --cluster", "add more")) from None
+    return Part(likelihood(corpus, model, team), ids[order])
+
+
+def _checksum(data: Dataset) -> int:
+    """A rebuilt part must be the one that was numbered."""
+    corpus, checksum = data.corpus, 0
+    names = (strings.packed().text for strings in (data.model.labels, data.model.observations))
+    for array in (corpus.bounds, corpus.gold, *corpus.unigrams, *corpus.links.rows, *names):
+        checksum = zlib.crc32(array.data, checksum)
+    return checksum
