@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, value_of
+from wapyti.compiled.rows import Rows, take_rows, value_of
 from wapyti.compiled.scalar import LOCAL, local_array, prefetch
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.sweeps import add_rows, add_variances
@@ -38,7 +38,13 @@ def add_unigram_gradient(
     work = index.tokens, residuals.unigrams, 1 / heaviest
     bundles = aligned(len(index.bundles), 2 * stride, np.float32)
     blocks = Blocks(bundles, index.bundles, index.bundle_tasks, 0, stride)
-    team.run(_gather, len(blocks.tasks) - 1, *work, blocks)
+    if threshold == np.inf:  # only a few keys may be wanted, as in a cluster's second round
+        used = np.flatnonzero(np.bincount(take_rows(index.holders, owners).ids))
+        sums, cuts = aligned(len(used), 2 * stride, np.float32), np.searchsorted(used, blocks.tasks)
+        team.run(_gather, len(cuts) - 1, *work, Blocks(sums, index.bundles[used], cuts, 0, stride))
+        bundles[used] = sums
+    else:
+        team.run(_gather, len(blocks.tasks) - 1, *work, blocks)
     for first, last in pairwise(split_by_cost(tasks * 8 * stride, BYTES_PER_THREAD * team.size)):
         group = tasks[first : last + 1]
         sums = aligned(group[-1] - group[0], 2 * stride, np.float32)
