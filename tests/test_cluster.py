@@ -220,17 +220,24 @@ def test_a_saved_state_resumes_on_one_machine_or_many(cluster, data, tmp_path):
     assert resumed.history[-1].objective == pytest.approx(train(data).history[-1].objective, 1e-3)
 
 
-@pytest.mark.parametrize("moment", ["evaluate", "gradient"])
-def test_a_killed_worker_changes_nothing(cluster, data, monkeypatch, caplog, moment):
+@pytest.mark.parametrize(
+    ("owner", "moment", "call"),
+    [
+        (placement.Placement, "call", 0),  # while the parts are being read
+        (objective.ClusterLikelihood, "evaluate", 3),
+        (objective.ClusterLikelihood, "gradient", 3),
+    ],
+)
+def test_a_killed_worker_changes_nothing(cluster, data, monkeypatch, caplog, owner, moment, call):
     expected = train(data, cluster.address).model.weights
-    method, calls = getattr(objective.ClusterLikelihood, moment), iter(range(1000))
+    method, calls = getattr(owner, moment), iter(range(1000))
 
     def interrupted(*args):
-        if next(calls) == 3:
+        if next(calls) == call:
             cluster.kill_worker()
         return method(*args)
 
-    monkeypatch.setattr(objective.ClusterLikelihood, moment, interrupted)
+    monkeypatch.setattr(owner, moment, interrupted)
     monkeypatch.setattr(placement, "RESTART_SECONDS", 0)
     monkeypatch.setattr(placement.log, "handlers", [caplog.handler])
     trained = train(data, cluster.address)

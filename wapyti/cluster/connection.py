@@ -147,7 +147,8 @@ def own_threads() -> int:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs tracebacks for failures that we report in a line."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "asyncio")]
+    names = "distributed", "distributed.client", "tornado", "tornado.application", "asyncio"
+    loggers = [logging.getLogger(name) for name in names]  # each may have its own handler
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in loggers:
         logger.handlers, logger.propagate = [logging.NullHandler()], False
