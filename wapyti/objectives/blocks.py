@@ -1,0 +1,137 @@
+"""The SVM's layout for observations that have a weight per label or per label pair.
+
+The weight vector is the dense blocks of the two scoring tables, end to end, so a step of the
+solver is seen by the next search with no copying.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.rows import NO_VALUES, Rows, value_of
+from wapyti.compiled.simd import padded
+from wapyti.lattice.scores import blank_row, score_unigrams
+from wapyti.lattice.table import Table, Tables
+from wapyti.lattice.transitions import Links
+from wapyti.lattice.weights import Weights, pack
+from wapyti.objectives.workspace import Change, Workspace, add_to, make_workspace
+
+ROUNDING = 1e-13  # steps that cancel leave this share of the largest weight behind
+
+
+class Rules(NamedTuple):
+    """Which labellings are legal: 0 allows, -inf forbids."""
+
+    opening: Array  # [stride]: the first label
+    base: Array  # [labels * stride]: (previous, current) pairs. Empty allows all
+    closing: Array  # [stride]: the last label
+
+
+def make_rules(opening: Array, following: Array, closing: Array) -> Rules:
+    """From boolean arrays [labels], [previous, current] and [labels]."""
+    blank = blank_row(len(opening), np.float64)
+    scores = np.tile(blank, (len(opening) + 2, 1))
+    scores[:, : len(opening)][~np.vstack([opening, following, closing])] = -np.inf
+    return Rules(scores[0], scores[1:-1].ravel(), scores[-1])
+
+
+class Blocks(NamedTuple):
+    bounds: Array  # int64 [sequences + 1]
+    unigrams: Rows
+    links: Links
+    rules: Rules
+    blank: Array  # [stride]
+    unigram_slots: Array  # int32 [observations]: the block of each, from 1; 0 if it has none
+    pair_slots: Array
+    n_labels: int
+    first_pair: int  # where the pair blocks start in the weight vector
+    n_weights: int
+
+    def most_features(self) -> int:
+        """A bound on the entries that one path adds to a `Change`."""
+        entries = self.unigrams.starts[self.bounds] + self.links.rows.starts[self.bounds]
+        return int(np.diff(entries).max(initial=0))
+
+    def workspace(self, weights: Array | Tables) -> Workspace:
+        """To score with a live weight vector, or with the tables of a finished model."""
+        unigrams, pairs = weights if isinstance(weights, Tables) else self._tables(weights)
+        return make_workspace(
+            unigrams, self.bounds, self.links, pairs, self.n_labels, self.rules.base
+        )
+
+    def _tables(self, weights: Array) -> Tables:
+        stride, keys = len(self.blank), np.empty(0, np.int64)
+        unigrams = weights[: self.first_pair].reshape(-1, stride)
+        pairs = weights[self.first_pair :].reshape(-1, self.n_labels * stride)
+        return Tables(
+            Table(self.unigram_slots, unigrams, keys, NO_VALUES, stride),
+            Table(self.pair_slots, pairs, keys, NO_VALUES, stride),
+        )
+
+    def mask(self, observations: Array) -> Array:
+        """bool [weights] from bool [observations]."""
+        unigrams = np.append(False, observations[self.unigram_slots > 0])
+        pairs = np.append(False, observations[self.pair_slots > 0])
+        stride = len(self.blank)
+        return np.concatenate([unigrams.repeat(stride), pairs.repeat(self.n_labels * stride)])
+
+    def sparse(self, weights: Array) -> Weights:
+        """The non-zero entries of a weight vector, by key."""
+        noise = ROUNDING * max(weights.max(), -weights.min())
+        active = np.flatnonzero((weights > noise) | (weights < -noise))
+        stride, cut = len(self.blank), np.searchsorted(active, self.first_pair)
+        slot, label = np.divmod(active[:cut], stride)
+        unigrams = pack(np.flatnonzero(self.unigram_slots)[slot - 1], np.full(cut, -1), label)
+        row, label = np.divmod(active[cut:] - self.first_pair, stride)
+        slot, previous = np.divmod(row, self.n_labels)
+        pairs = pack(np.flatnonzero(self.pair_slots)[slot - 1], previous, label)
+        return Weights(np.concatenate([unigrams, pairs]), weights[active])
+
+
+def make_blocks(
+    bounds: Array,
+    unigrams: Rows,
+    links: Links,
+    n_observations: int,
+    n_labels: int,
+    rules: Rules | None = None,
+) -> Blocks:
+    """Give a block to each observation that occurs. With none to give, this only decodes."""
+    blank, stride = blank_row(n_labels, np.float64), padded(n_labels)
+    unigram_slots, n_unigrams = _number(unigrams, n_observations)
+    pair_slots, n_pairs = _number(links.rows, n_observations)
+    first_pair = (n_unigrams + 1) * stride
+    n_weights = first_pair + (n_pairs + 1) * n_labels * stride
+    rules = rules or Rules(blank, NO_VALUES, blank)
+    slots = unigram_slots, pair_slots
+    return Blocks(bounds, unigrams, links, rules, blank, *slots, n_labels, first_pair, n_weights)
+
+
+def _number(rows: Rows, n_observations: int) -> tuple[Array, int]:
+    seen = np.zeros(n_observations, bool)
+    if n_observations:
+        seen[rows.ids] = True
+    return np.cumsum(seen, dtype=np.int32) * seen, int(seen.sum())
+
+
+@helper
+def score_blocks(layout: Blocks, source: Table, scores: Array, first: int) -> None:
+    score_unigrams(scores, layout.blank, source, layout.unigrams, first)
+    for label in range(layout.n_labels):
+        scores[0, label] += layout.rules.opening[label]
+        scores[len(scores) - 1, label] += layout.rules.closing[label]
+
+
+@inline
+def add_block_features(
+    layout: Blocks, change: Change, token: int, previous: int, label: int, sign: float
+) -> None:
+    stride, rows = len(layout.blank), layout.unigrams
+    for k in range(rows.starts[token], rows.starts[token + 1]):
+        add_to(change, layout.unigram_slots[rows.ids[k]] * stride + label, sign * value_of(rows, k))
+    if previous >= 0:
+        rows = layout.links.rows
+        for k in range(rows.starts[token], rows.starts[token + 1]):
+            row = layout.pair_slots[rows.ids[k]] * layout.n_labels + previous
+            add_to(change, layout.first_pair + row * stride + label, sign * value_of(rows, k))

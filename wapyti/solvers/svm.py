@@ -1,0 +1,44 @@
+"""A structural SVM over a corpus: |w|^2 / 2 + C * (mean hinge loss), counting wrong tokens."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wapyti.compiled.threads import Team
+from wapyti.errors import DataError, OptionError
+from wapyti.lattice.weights import Weights
+from wapyti.monitor import log
+from wapyti.objectives.base import Objective
+from wapyti.objectives.blocks import make_blocks
+from wapyti.objectives.hinge import Truth
+from wapyti.objectives.likelihood import Likelihood
+from wapyti.objectives.workspace import STATE
+from wapyti.options import Options
+from wapyti.solvers.base import Finished, Iterate
+from wapyti.solvers.frank_wolfe import is_solved, minimise
+from wapyti.solvers.state import State
+
+
+def solve(
+    objective: Objective, start: Weights, options: Options, team: Team, state: State
+) -> Iterator[Iterate | None]:
+    """The objective supplies the corpus and counts the errors; its own loss is not minimised."""
+    if not isinstance(objective, Likelihood):
+        raise OptionError("svm runs on one machine: it cannot train on a cluster")
+    corpus, n_labels = objective.corpus, objective.n_labels
+    for token in np.flatnonzero(corpus.gold < 0):
+        s = int(np.searchsorted(corpus.bounds, token, "right")) - 1
+        raise DataError(f"sequence {s}, position {token - corpus.bounds[s]}: svm needs a label")
+    if start.values.any():  # the dual cannot be recovered from weights
+        log.warning("warning: svm trains from zero, not from the model's weights")
+    layout = make_blocks(
+        corpus.bounds, corpus.unigrams, corpus.links, objective.n_observations, n_labels
+    )
+    shares = corpus.importance if len(corpus.importance) else np.ones(corpus.n_sequences)
+    costs = options.svm_c * shares / (shares.sum() or 1)
+    truth = Truth(corpus.gold.astype(STATE), np.ones(n_labels))
+    for last in minimise(layout, truth, costs, team):
+        weights = layout.sparse(last.weights).astype(np.float32)
+        yield Iterate(weights, last.objective, objective.evaluate(weights), last.objective)
+        if is_solved(last, options.svm_c, options.epsilon):
+            raise Finished(f"the duality gap is {last.gap / options.svm_c:.3g}, below epsilon")
