@@ -1,0 +1,224 @@
+"""A sequence labeler over the user's own feature function, as in dlib."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, InitVar, dataclass, field
+from itertools import pairwise, product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import starts_of
+from wapyti.compiled.threads import Team
+from wapyti.errors import DataError, ModelError, OptionError
+from wapyti.estimators.archive import load_archive, save_archive
+from wapyti.estimators.margin import (
+    BATCH_TOKENS,
+    MarginModel,
+    batches,
+    check_count,
+    check_number,
+    check_paired,
+    held_out_blocks,
+    read_weights,
+)
+from wapyti.estimators.vectors import MOST_FEATURES, Collector, SparseVector, lengths_of, place_of
+from wapyti.files import Path
+from wapyti.objectives.hinge import Truth, decode
+from wapyti.objectives.histories import MOST_STATES, Histories, count_cells, make_histories
+
+Features = Callable[[Any, tuple[int, ...], int], SparseVector]
+Reject = Callable[[Any, tuple[int, ...], int], bool]
+Labels = Sequence[Sequence[int]]
+_SAVED = "n_features n_labels order n_nonnegative loss C epsilon max_iterations seed".split()
+
+
+@dataclass(eq=False)
+class SequenceLabeler(MarginModel):
+    """Gives each position a label from 0 to n_labels - 1, by a structural SVM.
+
+    A labelling scores the sum over positions of weights . features(sequence, labels, position).
+
+    Args:
+        features: Gets the whole sequence (anything with a length), the labels at position,
+            position - 1, ... (order + 1 of them, or fewer near the start) and the position. Returns
+            or yields indices, (index, value) pairs, or a dict. Repeated indices add up.
+        n_features: The number of weights.
+        n_labels: The number of labels.
+        order: How many earlier labels `features` sees.
+        reject: Takes the same arguments, and returns True to rule that history out.
+        n_nonnegative: Training keeps this many of the first weights at 0 or above.
+        loss: [n_labels], the cost of a wrong token by its gold label. All 1 by default.
+        weights: [n_features], to predict without training. They may hold -inf.
+
+    The other options are those of `MarginModel`. Pickling needs functions that can be pickled.
+    """
+
+    features: Features
+    _: KW_ONLY
+    n_features: int
+    n_labels: int
+    order: int = 1
+    reject: Reject | None = None
+    n_nonnegative: int = 0
+    loss: Sequence[float] | None = None
+    weights: InitVar[ArrayLike | None] = None
+    _weights: Array | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self, weights: ArrayLike | None) -> None:
+        self._check_options()
+        if weights is not None:
+            self._weights = read_weights(weights, self.n_features)
+
+    @property
+    def weights_(self) -> Array:
+        """float64 [n_features], read-only."""
+        if self._weights is None:
+            raise ModelError("the labeler has no weights: call fit, or pass weights")
+        return self._weights
+
+    def fit(self, X: Sequence[Any], y: Labels) -> "SequenceLabeler":
+        """Train on sequences X and their labels y, a list of integers for each."""
+        last = self._solve(*self._problem(X, y))
+        self._weights = read_weights(last.weights, self.n_features)
+        self._record(last)
+        return self
+
+    def predict(self, X: Sequence[Any]) -> list[list[int]]:
+        """The best labels of each sequence. Ties go to the lowest label."""
+        self._check_options()
+        weights, team = self.weights_, Team(self.n_threads)
+        if len(weights) != self.n_features:
+            raise OptionError(f"n_features is {self.n_features}, but {len(weights)} were trained")
+        X, found = list(X), []
+        most = max(1, 16 * BATCH_TOKENS // self.n_labels ** (self.order + 1))
+        for batch in batches(lengths_of(X), most):
+            layout = self._encode(X[batch], batch.start, weights)
+            chosen = range(batch.stop - batch.start)
+            labels = decode(layout, weights, team, chosen, batch.start).tolist()
+            found += [labels[begin:end] for begin, end in pairwise(layout.bounds)]
+        return found
+
+    def predict_single(self, sequence: Any) -> list[int]:
+        """The best labels of one sequence."""
+        return self.predict([sequence])[0]
+
+    def confusion_matrix(self, X: Sequence[Any], y: Labels) -> Array:
+        """int64 [gold, predicted] token counts. Gold labels of n_labels or more are skipped."""
+        check_paired(X, y, training=False)
+        gold = _read_labels(y, lengths_of(X), None)
+        predicted = np.array([label for labels in self.predict(X) for label in labels], np.int64)
+        return self._count(gold, predicted)
+
+    def score(self, X: Sequence[Any], y: Labels) -> float:
+        """The share of tokens that are labelled right."""
+        counts = self.confusion_matrix(X, y)
+        return float(counts.trace() / counts.sum()) if counts.any() else 1.0
+
+    def cross_validate(self, X: Sequence[Any], y: Labels, folds: int) -> Array:
+        """The confusion matrix, summed over dlib's folds. This labeler's weights do not change."""
+        blocks = held_out_blocks(len(X), folds)
+        layout, truth, nonnegative = self._problem(X, y)
+        predicted = []
+        for block in blocks:
+            weights = self._solve(layout, truth, nonnegative, block).weights
+            predicted.append(decode(layout, weights, Team(self.n_threads), block))
+        gold = truth.path[: layout.bounds[blocks[-1].stop]].astype(np.int64) % self.n_labels
+        return self._count(gold, np.concatenate(predicted))
+
+    def save(self, path: Path) -> None:
+        """Write the weights and options, but not the functions."""
+        options = {name: getattr(self, name) for name in _SAVED}
+        options["rejects"] = self.reject is not None
+        save_archive(path, "SequenceLabeler", options, self.weights_)
+
+    @classmethod
+    def load(
+        cls, path: Path, features: Features, reject: Reject | None = None
+    ) -> "SequenceLabeler":
+        """Read what `save` wrote, given the functions that it was trained with."""
+
+        def build(rejects: bool, **options: Any) -> "SequenceLabeler":
+            if rejects and reject is None:
+                raise OptionError("it was saved with a reject function, so pass that too")
+            return cls(features, reject=reject, **options)
+
+        return load_archive(path, "SequenceLabeler", build)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if not callable(self.features) or not (self.reject is None or callable(self.reject)):
+            raise OptionError("features and reject must be functions")
+        check_count("n_features", self.n_features, 1, MOST_FEATURES)
+        check_count("n_labels", self.n_labels, 1, MOST_STATES)
+        check_count("order", self.order, 0, MOST_STATES)
+        check_count("n_nonnegative", self.n_nonnegative, 0, self.n_features)
+        if int(self.n_labels) ** int(self.order) > MOST_STATES:
+            raise OptionError(f"n_labels ** order must be at most {MOST_STATES}")
+        if self.loss is not None:
+            if np.shape(self.loss) != (self.n_labels,):
+                raise OptionError(f"loss must have {self.n_labels} entries, one per label")
+            for label, loss in enumerate(self.loss):
+                check_number(f"loss[{label}]", loss)
+
+    def _problem(self, X: Sequence[Any], y: Labels) -> tuple[Histories, Truth, Array]:
+        self._check_options()
+        check_paired(X, y, training=True)
+        labels = _read_labels(y, lengths_of(X), self.n_labels)
+        layout = self._encode(X)
+        for token in np.flatnonzero(layout.rejected[layout.cells[:-1] + layout.cells_of(labels)]):
+            raise DataError(f"{place_of(layout.bounds, int(token))}: the gold labels are rejected")
+        losses = np.ones(self.n_labels) if self.loss is None else np.array(self.loss, np.float64)
+        nonnegative = np.arange(self.n_features if self.n_nonnegative else 0) < self.n_nonnegative
+        return layout, Truth(layout.states_of(labels), losses), nonnegative
+
+    def _encode(self, X: Sequence[Any], offset: int = 0, weights: Array | None = None) -> Histories:
+        """Call the user's functions once for every history at every position."""
+        n_labels, order = int(self.n_labels), int(self.order)
+        bounds = starts_of(lengths_of(X))
+        cells = count_cells(bounds, n_labels, order)
+        histories = [
+            [labels[::-1] for labels in product(range(n_labels), repeat=size + 1)]
+            for size in range(min(order + 1, np.diff(bounds).max()))
+        ]
+        collector = Collector(
+            lambda cell: place_of(bounds, int(np.searchsorted(cells, cell, "right")) - 1, offset)
+        )
+        features, reject, rejected = self.features, self.reject, bytearray()
+        for sequence in X:
+            for t in range(len(sequence)):
+                for labels in histories[min(t, order)]:
+                    illegal = bool(reject and reject(sequence, labels, t))
+                    rejected.append(illegal)
+                    collector.add(() if illegal else features(sequence, labels, t))
+        rows = collector.finish(self.n_features)
+        if weights is not None and len(rows.values):
+            for k in np.flatnonzero((rows.values < 0) & np.isinf(weights[rows.ids])):
+                raise collector.error_at(
+                    int(k), f"feature {rows.ids[k]} is negative, its weight -inf"
+                )
+        flags = np.frombuffer(rejected, bool)
+        return make_histories(bounds, rows, flags, n_labels, order, int(self.n_features))
+
+    def _count(self, gold: Array, predicted: Array) -> Array:
+        k, known = self.n_labels, gold < self.n_labels
+        return np.bincount(gold[known] * k + predicted[known], minlength=k * k).reshape(k, k)
+
+
+def _read_labels(y: Labels, lengths: list[int], n_labels: int | None) -> Array:
+    """int64 [tokens]. With no `n_labels` any label from 0 up will do."""
+    limit = n_labels or MOST_FEATURES
+    flat: list[int] = []
+    for s, (labels, given, length) in enumerate(zip(y, lengths_of(y), lengths, strict=True)):
+        if given != length:
+            raise DataError(f"sequence {s}: got {given} labels for {length} positions")
+        for t, label in enumerate(labels):
+            if not isinstance(label, Integral) or not 0 <= label < limit:
+                raise DataError(
+                    f"sequence {s}, position {t}: "
+                    f"the label must be an integer from 0 to {limit - 1}, not {label!r}"
+                )
+            flat.append(label)
+    return np.array(flat, np.int64)

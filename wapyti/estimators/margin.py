@@ -1,0 +1,121 @@
+"""What the labeler and the segmenter share: their options, training loop and folds."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sized
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.threads import Team
+from wapyti.errors import DataError, OptionError
+from wapyti.limits import WEIGHT
+from wapyti.objectives.hinge import Layout, Truth
+from wapyti.solvers.frank_wolfe import Round, is_solved, minimise
+
+BATCH_TOKENS = 1 << 14  # encoded at a time when predicting, to bound memory
+
+
+@dataclass(kw_only=True, eq=False)
+class MarginModel:
+    """A model that minimises |w|^2 / 2 + C * (mean hinge loss per sequence).
+
+    Training stops once the objective is provably within C * epsilon of the optimum, or with a
+    warning after `max_iterations` rounds. The result depends on `seed` but not on `n_threads`,
+    which by default is every core. `fit` sets `objective_`, `gap_` and `n_iterations_`.
+    """
+
+    C: float = 100.0
+    epsilon: float = 0.1
+    max_iterations: int = 10_000
+    n_threads: int | None = None
+    seed: int = 0
+    objective_: float = field(default=math.nan, init=False, repr=False)
+    gap_: float = field(default=math.nan, init=False, repr=False)
+    n_iterations_: int = field(default=0, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._check_options()
+
+    def _check_options(self) -> None:
+        check_number("C", self.C, positive=True)
+        check_number("epsilon", self.epsilon, positive=True)
+        check_count("max_iterations", self.max_iterations, 1)
+        check_count("seed", self.seed, 0)
+        if self.n_threads is not None:
+            check_count("n_threads", self.n_threads, 1)
+
+    def _solve(
+        self, layout: Layout, truth: Truth, nonnegative: Array, held_out: range = range(0)
+    ) -> Round:
+        """Train on the sequences outside `held_out`."""
+        n = len(layout.bounds) - 1
+        costs = np.full(n, self.C / (n - len(held_out)))
+        costs[held_out.start : held_out.stop] = 0
+        rounds = minimise(layout, truth, costs, Team(self.n_threads), self.seed, nonnegative)
+        while not is_solved(last := next(rounds), self.C, self.epsilon):
+            if last.number == self.max_iterations:
+                warnings.warn(
+                    f"stopped at max_iterations={last.number} with a gap of "
+                    f"{last.gap / self.C:.3g}, where epsilon is {self.epsilon:g}",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+                break
+        return last
+
+    def _record(self, last: Round) -> None:
+        self.objective_, self.gap_, self.n_iterations_ = last.objective, last.gap, last.number
+
+
+def check_number(name: str, value: Any, positive: bool = False) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= WEIGHT or (positive and not value):
+        least = "above 0" if positive else "0 or more"
+        raise OptionError(f"{name} must be {least} and at most {WEIGHT:g}, not {value!r}")
+
+
+def check_count(name: str, value: Any, least: int, most: float = math.inf) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise OptionError(f"{name} must be an integer {span}, not {value!r}")
+
+
+def check_paired(sequences: Sized, answers: Sized, training: bool) -> None:
+    if len(sequences) != len(answers):
+        raise DataError(f"got {len(sequences)} sequences but answers for {len(answers)}")
+    if training and not len(sequences):
+        raise DataError("there are no sequences to train on")
+
+
+def read_weights(weights: Any, n: int) -> Array:
+    """A read-only float64 [n] copy. -inf is let through."""
+    try:
+        array = np.array(weights, np.float64)
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"weights must be numbers: {error}") from None
+    if array.shape != (n,):
+        raise OptionError(f"weights must have shape ({n},), not {array.shape}")
+    for j in np.flatnonzero(~(np.abs(array) <= WEIGHT) & (array != -np.inf)):
+        raise OptionError(f"weight {j} is {array[j]}; the largest size allowed is {WEIGHT:g}")
+    array.flags.writeable = False
+    return array
+
+
+def held_out_blocks(n_sequences: int, folds: int) -> list[range]:
+    """dlib's folds: equal blocks in order. The last n_sequences % folds are never tested."""
+    check_count("folds", folds, 2, n_sequences)
+    size = n_sequences // folds
+    return [range(fold * size, (fold + 1) * size) for fold in range(folds)]
+
+
+def batches(lengths: list[int], most: int = BATCH_TOKENS) -> Iterator[slice]:
+    """Runs of sequences with about `most` tokens each."""
+    begin = tokens = 0
+    for end, length in enumerate(lengths, 1):
+        tokens += length
+        if tokens >= most or end == len(lengths):
+            yield slice(begin, end)
+            begin, tokens = end, 0
