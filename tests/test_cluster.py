@@ -361,3 +361,14 @@ def test_spread_keeps_the_order_and_gives_each_job_a_writable_copy(cluster):
 def test_spread_reports_a_failure_in_one_line(cluster):
     with pytest.raises(ClusterError, match=r"a worker failed: .*zero"):
         list(spread(cluster.address, divmod, 1, [1, 0]))
+
+
+def test_cross_validation_gives_the_one_machine_table(cluster, data, tmp_path):
+    patterns = write(tmp_path / "patterns", PATTERN_TEXT.decode())
+    command = [*WAPYTI, "cv", "-q", "-k3", "-i5", "--grid", "rho1=0.2,1", "-p", patterns, data]
+    alone, spread_out = (
+        subprocess.run([*command, *more], capture_output=True, check=True)
+        for more in ([], ["--cluster", cluster.address])
+    )
+    assert b"best" in alone.stdout
+    assert (spread_out.stdout, spread_out.stderr) == (alone.stdout, b"")

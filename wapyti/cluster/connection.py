@@ -130,7 +130,7 @@ def connect(address: str) -> Iterator[Cluster]:
         try:
             client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
-            cause = _one_line(error.__cause__ or error)
+            cause = _one_line(error.__cause__ or error).rpartition("Error: ")[2]
             raise ClusterError(f"cannot reach a Dask scheduler at {address!r}: {cause}") from error
         try:
             yield Cluster(client, address)
