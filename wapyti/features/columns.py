@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.limits import LINE_BYTES
 from wapyti.compiled.jit import Array, kernel
 from wapyti.errors import DataError
 from wapyti.features.strings import SLACK, Strings, is_space, to_text
+from wapyti.limits import LINE_BYTES
 
 NEWLINE, RETURN = 10, 13
 

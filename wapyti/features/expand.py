@@ -80,7 +80,7 @@ def expand(
                 length = _spell(program, k, tokens, t, low, high, scratch)
                 if length < 0:
                     return t, ~k
-                known = table.count[0]
+                known = table.used[0]
                 observation = intern(table, scratch.string, 0, length, grow)
                 if observation == FULL:
                     return t, k
@@ -100,7 +100,7 @@ def row_read(absolute: int, offset: int, t: Any, low: Any, high: Any) -> Any:
 
 
 @inline
-def _token(markers: Array, m: int, cells: Array, t: int, low: int, high: int) -> int:
+def _token(markers: Array, m: int, cells: Array, t: int, low: int, high: int) -> Any:
     row = row_read(markers[m, ABSOLUTE], markers[m, OFFSET], t, low, high)
     if row < low:
         return BEFORE + (low - row - 1 if low - row < 5 else 4)
@@ -139,7 +139,7 @@ def _spell(
 def _match(
     program: Program, m: int, tokens: Tokens, token: int, piece: Array, stack: Array
 ) -> bool:
-    """Fill `piece`. A match counted past the token's end ends the observation: its end is negated."""
+    """Fill `piece`. A match counted past its token ends the observation: its end is negated."""
     edges, end = tokens.edges, tokens.edges[token + 1]
     view = program.markers[m, VIEW]
     begin, length = search(program.matcher, view, tokens.text, edges[token], end, stack)

@@ -133,7 +133,8 @@ class Extractor:
                         raise batch.error(row, f"{cause}, got {show(tokens.at(row))}")
                 rows = row_read(marker.absolute, marker.offset, here, low, high)
                 read = numbers[marker.column].take(rows, mode="clip")
-                values[:, k] *= np.where((low <= rows) & (rows < high), read, 0)
+                with np.errstate(over="ignore"):  # refused just below
+                    values[:, k] *= np.where((low <= rows) & (rows < high), read, 0)
                 for row in np.flatnonzero(np.abs(values[:, k]) > VALUE)[:1]:
                     raise batch.error(
                         rows[row], f"%v's value is past {VALUE:g}; rescale the column"

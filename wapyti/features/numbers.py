@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def _usual(text: Array, at: int, end: int) -> float:
     base, at = (16, at + 2) if hexadecimal else (10, at)
     mantissa, digits, point = 0, 0, -1
     while at < end and mantissa < 1 << 53:
-        byte = np.int64(text[at])
+        byte: Any = np.int64(text[at])
         digit = byte - (LETTER_A - 10 if byte >= LETTER_A else ZERO)
         if byte == POINT and point < 0:
             point = digits
@@ -85,7 +86,7 @@ def _usual(text: Array, at: int, end: int) -> float:
 @inline
 def read_integer(text: Array, at: int, end: int) -> tuple[int, int]:
     """The value of up to 18 digits at text[at], and where they end."""
-    value = 0
+    value: Any = 0
     stop = at + 18 if at + 18 < end else end
     while at < stop and ZERO <= text[at] <= ZERO + 9:
         value = value * 10 + (np.int64(text[at]) - ZERO)

@@ -82,7 +82,8 @@ def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
 
 def _parse(source: bytes, unicode: bool) -> Pattern:
     if not source.startswith((b"u", b"b", b"*")):
-        raise PatternError(f"a pattern starts with u, b or *, but this line is {show(source)}")
+        cause = f"a pattern starts with u, b or *, but this line is {show(source)}"
+        raise PatternError(cause if b"%" in source else f"{cause}; is this the pattern file?")
     head = source.partition(b"%")[0]
     markers = []
     at = len(head)

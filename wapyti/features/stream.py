@@ -16,11 +16,20 @@ from wapyti.limits import LINE_BYTES, SEQUENCE_BYTES
 BATCH_BYTES = 1 << 20
 BLANK_LINE = rb"\n[ \t\r\v\f]*\n"
 _LAST_BLANK_LINE = re.compile(rb"(?s).*" + BLANK_LINE)
+_COMMENTS = rb"(#[^\n]*\n|\s)*"
+_CONLLU_ROW = rb"\d[\d.-]*(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){2}\t(_|\S*=[^\t\n]*)\r?\n"
+_PATTERN_LINES = rb"(?i)(#[^\n]*\n|\s|[ub*%][^\n]*\n)*?[ub*][^\n]*%[xtmv]\[[^\n]*\][ \t\r]*(\n|\Z)"
+# Any one such row may be honest, as ", O" is. Twenty in a row are not.
+_CSV_ROW = rb'(?![ub*]:)(?=[^\n]*[,;] ?"?[A-Za-z])\S+((?<=[,;]) \S+)*\r?\n'
 _OTHER_FORMATS = {
     rb"#mdl#": "this is a model, not data; are the arguments swapped?",
-    rb"(?s)(#[^\n]*\n|\s)*\d[\d.-]*(\t[^\t\n]+){5}\t(\d+|_)(\t[^\t\n]+){2}\t(_|\S*=[^\t\n]*)\r?\n": (
+    _PATTERN_LINES: "this is a pattern file, not data; give it to -p",
+    _COMMENTS + _CONLLU_ROW: (
         "this is CoNLL-U; drop its comments and its 1-2 and 1.1 rows, and cut out the columns "
         "to use, with the label last"
+    ),
+    rb"(([,;]*\r?\n)*%s){20}" % _CSV_ROW: (
+        "commas or semicolons part these columns; separate them with spaces or tabs"
     ),
 }
 

@@ -1,5 +1,6 @@
 """Expressions and lower-casing under %unicode: the `regex` package, with Wapiti's class escapes."""
 
+import math
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -26,16 +27,17 @@ def compile_expression(source: bytes) -> Any:
         name = _PROPERTIES.get(escape[1].lower())
         return rf"\{'P' if escape[1].isupper() else 'p'}{{{name}}}" if name else escape[0]
 
-    copies = 1  # the package unrolls counted repeats
-    for count in re.findall(rb"\{(\d{1,18})\d*(?:,\d*)?\}", source):
-        copies *= max(int(count), 1)
+    # The package unrolls counted repeats, and those of groups may be nested.
+    counts = re.findall(rb"(\)\s*)?\{0*(\d{1,18})\d*(?:,\d*)?\}", source)
+    copies = 1 + sum(int(count) for group, count in counts if not group)
+    copies *= math.prod(max(int(count), 1) for group, count in counts if group)
     if len(source) > 100 * EXPRESSION_ATOMS or copies > 100 * EXPRESSION_ATOMS:
         raise PatternError(f"the expression {show(source)} is too large")
     try:
         return regex.compile(re.sub(r"\\([pP]\{[^\d,]|.)", translate, source.decode()))
     except UnicodeDecodeError:
         raise PatternError("under %unicode, patterns must be UTF-8") from None
-    except (regex.error, RecursionError) as error:
+    except Exception as error:  # clashing flags, for one, do not come as regex.error
         raise PatternError(f"bad expression {show(source)}: {error}") from None
 
 

@@ -17,7 +17,7 @@ class HashTable(NamedTuple):
     cells: Array  # int64 [a power of two]: 0, or (31 bits of hash) << 32 | (id + 1)
     text: Array  # uint8: the strings, end to end
     edges: Array  # int64 [capacity + 1]: string i is text[edges[i]:edges[i + 1]]
-    count: Array  # int64 [1]
+    used: Array  # int64 [1]: the number of strings
 
 
 class Vocabulary:
@@ -33,7 +33,7 @@ class Vocabulary:
         return vocabulary
 
     def __len__(self) -> int:
-        return int(self.table.count[0])
+        return int(self.table.used[0])
 
     @property
     def strings(self) -> Strings:
@@ -52,14 +52,14 @@ class Vocabulary:
 
     def enlarge(self) -> None:
         """Make more of whatever `intern` ran out of."""
-        cells, text, edges, count = self.table
-        if count[0] == len(edges) - 1:
+        cells, text, edges, used = self.table
+        if used[0] == len(edges) - 1:
             edges = np.concatenate([edges, np.empty(len(edges) - 1, np.int64)])
             cells = np.zeros(2 * len(cells), np.int64)
             _rehash(self.table.cells, cells)
         else:
             text = np.concatenate([text, np.empty_like(text)])
-        self.table = HashTable(cells, text, edges, count)
+        self.table = HashTable(cells, text, edges, used)
 
 
 @inline
@@ -98,12 +98,12 @@ def intern(table: HashTable, text: Array, start: int, end: int, grow: bool) -> i
         place = (place + 1) & mask
     if not grow:
         return MISSING
-    new = table.count[0]
+    new = table.used[0]
     if new == len(table.edges) - 1 or table.edges[new] + length + SLACK > len(table.text):
         return FULL
     table.edges[new + 1] = put(table.text, table.edges[new], text, start, end)
     table.cells[place] = code << 32 | new + 1
-    table.count[0] = new + 1
+    table.used[0] = new + 1
     return new
 
 

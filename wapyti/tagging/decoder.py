@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-import numpy as np
-
 from wapyti.capacity import require
 from wapyti.compiled.simd import padded
 from wapyti.compiled.threads import Team, split_by_cost
@@ -65,7 +63,11 @@ class Decoder:
 
     def decode_batch(self, batch: Batch, settings: Settings) -> Iterator[Decoding]:
         last = Last.FORCED if settings.force else Last.LABEL if settings.check else Last.DATA
-        for decoding in self.decode(self.encoder.encode(batch, last), settings):
+        return self.decode_rows(batch, self.encoder.encode(batch, last), settings)
+
+    def decode_rows(self, batch: Batch, corpus: Corpus, settings: Settings) -> Iterator[Decoding]:
+        """`decode` for the corpus that encodes the batch, whose rows then locate errors."""
+        for decoding in self.decode(corpus, settings):
             if settings.constrain and not decoding.found.all():
                 row = decoding.bounds[decoding.found.argmin()]
                 cause = f"no {settings.constrain} labelling of this sequence"

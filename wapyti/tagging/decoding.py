@@ -143,7 +143,7 @@ class Decoding:
         return totals
 
     def scores(self) -> tuple[Array, Array]:
-        """What `label -s` prints: [n_best, tokens] for the labels, [n_best, sequences] for paths."""
+        """What `label -s` prints: [n_best, tokens] for labels, [n_best, sequences] for paths."""
         steps = self._steps(*self._searched)
         totals = self._totals(steps)
         if self.scorer.local:  # move each normaliser back to the token that it belongs to
