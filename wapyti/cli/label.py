@@ -57,9 +57,9 @@ def command(
         quiet, bars=not (output == "-" and os.isatty(1)) and not (data == "-" and os.isatty(0))
     )
     log.info("* Load model")
-    parameters = load_model(model)
-    decoder = Decoder(parameters._replace(maxent=parameters.maxent or me))
-    del parameters
+    decoder = Decoder(load_model(model, me))
+    if me and not decoder.model.maxent:
+        log.warning("warning: --me has no effect, as this model was trained without it")
     labeller = Labeller(
         decoder, settings, "json" if json else "labels" if label else "lines", score
     )

@@ -43,7 +43,8 @@ def _read(batch: Batch, observations: Vocabulary, kinds: Array, labels: Vocabula
     owners = observations.find(*names)
     if (owners < 0).any() or (previous_names.starts - names.ends > 1).any():
         whole = observations.find(names.text, names.starts, previous_names.starts - 1)
-        owners = np.where(whole >= 0, whole, owners)
+        after_tab = names.text[previous_names.starts - 1] == ord("\t")
+        owners = np.where((owners < 0) | (after_tab & (whole >= 0)), whole, owners)
     refuse(owners < 0, names, "the model has no observation {}")
     label, previous, kind = labels.find(*label_names), labels.find(*previous_names), kinds[owners]
     refuse(label < 0, label_names, "the model has no label {}")

@@ -28,11 +28,13 @@ COLON, COMMA, EQUALS = b":,="
 WEIGHTS_AT_ONCE = 1 << 16
 
 
-def parse_model(data: bytes, name: str) -> Parameters:
-    file = _Cursor(opening(data, name, ModelError), name)
-    kind, n_weights = file.header(
-        rb"#mdl#(?:(-?\d{1,18})#)?(\d{1,18})", "a model file's #mdl# line"
-    )
+def parse_model(data: bytes, name: str, me: bool = False) -> Parameters:
+    """`me` stands in for the --me flag that the oldest files do not record."""
+    # A model's strings may hold any byte, so only what is no model is checked for being text.
+    file = _Cursor(data if data.startswith(b"#mdl#") else opening(data, name, ModelError), name)
+    if not re.match(rb"\s*(#mdl#|\Z)", file.data):
+        raise file.error(0, "not a model, which starts with #mdl#; are the arguments swapped?")
+    kind, n_weights = file.header(rb"#mdl#(?:(-?\d{1,18})#)?(\d{1,18})", "a model's #mdl# line")
     n_patterns, maxent = file.header(rb"#rdr#(\d{1,18})/\d+(?:/(\d{1,9}))?", "a #rdr# line")
     sources = file.strings(n_patterns, "pattern").tolist()
     patterns = parse_patterns(list(enumerate(sources, 3)), name)
@@ -47,7 +49,7 @@ def parse_model(data: bytes, name: str) -> Parameters:
         raise file.error(observations.starts[i], cause)
     model = Parameters(
         TYPES[kind] if kind in range(len(TYPES)) else "crf",
-        maxent > 0,
+        me if maxent < 0 else maxent > 0,
         patterns,
         labels.packed(),
         observations.packed(),

@@ -11,8 +11,8 @@ def load_patterns(path: Path) -> Patterns:
     return read_patterns(read_bytes(path), name_of(path))
 
 
-def load_model(path: Path) -> Parameters:
-    return parse_model(read_bytes(path), name_of(path))
+def load_model(path: Path, me: bool = False) -> Parameters:
+    return parse_model(read_bytes(path), name_of(path), me)
 
 
 def save_model(model: Parameters, path: Path) -> None:

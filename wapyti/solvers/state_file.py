@@ -14,7 +14,7 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.simd import aligned, padded
 from wapyti.errors import ModelError
 from wapyti.features.encoder import kinds_of
-from wapyti.features.strings import SLACK, Strings
+from wapyti.features.strings import SLACK, Strings, to_text
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import pack, unpack
 from wapyti.model.parameters import Parameters
@@ -40,7 +40,7 @@ def write_state(state: State, algo: str, model: Parameters, file: BinaryIO) -> N
         "about": np.array(json.dumps({"format": FORMAT, "algo": _family(algo), **state.facts})),
         "keys": pack(owners, previous, label),
         "rows": state.rows[:, : len(state.keys)],
-        **{name: strings.text for name, strings in names.items()},
+        **{name: strings.text[:-SLACK] for name, strings in names.items()},
         **{f"{name}_ends": strings.ends for name, strings in names.items()},
     }
     np.savez(file, allow_pickle=False, **arrays)
@@ -71,13 +71,10 @@ def _arrays(data: bytes) -> dict[str, Array]:
 
 
 def _ids(arrays: dict[str, Array], name: str, known: Strings) -> Array:
-    text, edges = (
-        arrays[name].astype(np.uint8).ravel(),
-        np.append(0, arrays[f"{name}_ends"]).astype(np.int64),
-    )
-    if (np.diff(edges) < 0).any() or edges[-1] > len(text) - SLACK or edges.min() < 0:
+    text, edges = arrays[name].tobytes(), np.append(0, arrays[f"{name}_ends"]).astype(np.int64)
+    if (edges[1:] < edges[:-1]).any() or edges[-1] > len(text):
         raise ValueError
-    return Vocabulary.of(known).find(text, edges[:-1], edges[1:]).astype(np.int64)
+    return Vocabulary.of(known).find(to_text(text), edges[:-1], edges[1:]).astype(np.int64)
 
 
 def _restore(arrays: dict[str, Array], facts: dict, algo: str, model: Parameters) -> State:
