@@ -69,7 +69,8 @@ def _stream(path: Path) -> int | Path | None:
     """What to open if `path` is not a file that can be replaced."""
     name = os.fspath(path)
     if name in (STANDARD, "/dev/stdout", "/dev/stderr"):
-        sys.stdout.flush()
+        if sys.stdout:  # None if it was closed before we started
+            sys.stdout.flush()
         return 2 if name == "/dev/stderr" else 1
     folder, number = os.path.split(name)
     if folder in ("/dev/fd", "/proc/self/fd") and number.isdigit():

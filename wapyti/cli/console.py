@@ -15,6 +15,17 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 BAR_DELAY = 0.5  # seconds; quick steps show no bar
 
 
+class Stopped(KeyboardInterrupt):
+    """A signal, raised so that the stack unwinds and leaves no draft of an output behind."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def _stop(number: int, _: Any) -> None:
+    raise Stopped(number)
+
+
 class Console(Monitor):
     def __init__(self, quiet: bool = False, bars: bool = True) -> None:
         super().__init__()
@@ -23,7 +34,9 @@ class Console(Monitor):
         log.handlers = [logging.StreamHandler()]
         log.setLevel(logging.WARNING if quiet else logging.INFO)
         log.propagate = False
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwind: leave no draft behind
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                signal.signal(number, _stop)
 
     def reading(self, path: Path) -> AbstractContextManager[Advance]:
         size = os.path.getsize(path) if os.path.isfile(path) else None
@@ -39,7 +52,7 @@ class Console(Monitor):
     def _interrupt(self, *_: Any) -> None:
         self.interrupted = True
         for number in STOP_SIGNALS:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, _stop)
 
     @contextmanager
     def _bar(self, **form: Any) -> Iterator[Advance]:

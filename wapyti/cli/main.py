@@ -6,6 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -25,6 +26,12 @@ class Modes(click.Group):
         mode = mode if cmd_name and mode.startswith(cmd_name) else cmd_name
         return import_module(f"wapyti.cli.{mode}").command if mode in MODES else None
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # the reader has gone, as after `| head`; click would exit with 1
+            ctx.exit(128 + signal.SIGPIPE)
+
 
 @click.group("wapyti", cls=Modes, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, message="wapyti %(version)s")
@@ -37,27 +44,21 @@ def run() -> None:
     gc.set_threshold(1_000_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = _status()
-    with suppress(OSError):
-        sys.stdout.flush()
-        sys.stderr.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
     os._exit(status)  # every file is closed; tearing numba down would take another 0.1 s
 
 
 def _status() -> int:
     try:
         return main.main(prog_name="wapyti", standalone_mode=False) or 0
-    except SystemExit as exit:  # shell completion, or a reader that has gone, as after `| head`
-        return (
-            128 + signal.SIGPIPE
-            if isinstance(exit.__context__, BrokenPipeError)
-            else int(exit.code or 0)
-        )
     except click.ClickException as error:
         error.show()
         return error.exit_code
-    except click.Abort:
-        return 128 + signal.SIGINT
-    except (WapytiError, MemoryError) as error:
-        cause = str(error) if isinstance(error, WapytiError) else f"out of memory. {error}"
+    except click.Abort as abort:
+        return 128 + getattr(abort.__cause__, "number", signal.SIGINT)  # see console.Stopped
+    except (WapytiError, MemoryError, OSError) as error:
+        cause = error if isinstance(error, WapytiError | OSError) else f"out of memory. {error}"
         click.echo(f"wapyti: {cause}".encode(errors="backslashreplace"), err=True)
         return 1

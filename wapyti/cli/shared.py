@@ -64,7 +64,7 @@ def check_files(inputs: list[str | None], outputs: list[str | None]) -> None:
     for path in outputs:
         if path is not None:
             check_output(path)
-            if path != "-" and not path.startswith("/dev/"):
+            if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
                 if os.path.realpath(path) in taken:
                     raise FileError(f"{path}: writing here would destroy another file of this job")
                 taken.add(os.path.realpath(path))
