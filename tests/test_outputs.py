@@ -1,0 +1,124 @@
+"""An output appears whole or not at all, wherever it is sent and whatever happens meanwhile."""
+
+import os
+import resource
+import signal
+import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from commands import TRAIN, call, spawn, start
+
+from wapyti.errors import DataError, FileError
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.fixture(scope="module")
+def dump(small_model):
+    return call("dump", small_model).out
+
+
+@pytest.mark.usefixtures("dump")  # the kernels are cached before files are limited
+def test_a_full_disk_keeps_the_old_file(small_model, put, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    done = spawn("dump", small_model, put("out", b"old"), preexec_fn=limit)
+    assert done.returncode == 1 and b"out: cannot write" in done.stderr
+    assert b"Done" not in done.stderr and contents(tmp_path) == {"out": b"old"}
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_stdout_is_an_error(small_model):
+    with open("/dev/full", "wb") as full:
+        done = spawn("dump", small_model, stdout=full)
+    assert done.returncode == 1 and b"<stdout>: cannot write: No space" in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_in_mid_write_keeps_the_old_file(number, small_model, put, tmp_path):
+    def listen():  # the test run may have been started with it ignored
+        signal.signal(number, signal.SIG_DFL)
+
+    with start("label", "-m", small_model, "-", put("out", b"old"), preexec_fn=listen) as process:
+        process.stdin.write(TRAIN)
+        process.stdin.flush()
+        for line in process.stderr:  # the trial of the output is over by then
+            if b"Label sequences" in line:
+                break
+        while sum(map(len, contents(tmp_path).values())) <= 3 and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+        assert process.wait(60) == 128 + number
+        assert b"Traceback" not in process.stderr.read()
+    assert contents(tmp_path) == {"out": b"old"}
+
+
+def test_a_failed_run_leaves_no_file(small_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("wapyti.features.stream.BATCH_BYTES", 100)
+    with pytest.raises(DataError, match="columns needed"):
+        call("label", "-cm", small_model, "-", tmp_path / "out", stdin=TRAIN * 9 + b"short\n")
+    assert contents(tmp_path) == {}
+
+
+def test_a_reader_that_leaves_is_no_error_to_report(small_model, put):
+    with start("label", "-qm", small_model, put("d", TRAIN * 9000)) as process:
+        assert process.stdout.readline() == b"Ada B-who\tB-who\n"
+        process.stdout.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 128 + signal.SIGPIPE
+
+
+def test_closed_standard_streams_do_not_cost_the_output(small_model, dump, tmp_path):
+    done = spawn("dump", small_model, tmp_path / "out", preexec_fn=lambda: os.closerange(0, 3))
+    assert done.returncode == 0 and contents(tmp_path) == {"out": dump}
+
+
+def test_fifos_are_read_and_written_in_place(small_model, dump, tmp_path):
+    source, sink = tmp_path / "in", tmp_path / "out"
+    os.mkfifo(source)
+    os.mkfifo(sink)
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(source.write_bytes, small_model.read_bytes())
+        received = pool.submit(sink.read_bytes)
+        call("dump", source, sink)
+    assert received.result() == dump and sink.is_fifo()
+
+
+def test_a_link_and_the_permissions_survive(small_model, dump, put, tmp_path):
+    target, link = put("target", b"old"), tmp_path / "link"
+    target.chmod(0o640)
+    link.symlink_to("target")
+    call("dump", small_model, link)
+    assert link.is_symlink() and contents(tmp_path) == {"link": dump, "target": dump}
+    assert stat.S_IMODE(target.stat().st_mode) == 0o640
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdout", "/dev/fd/1"])
+def test_stdout_by_any_name(name, small_model, dump):
+    assert call("dump", small_model, name).out == dump
+
+
+def test_a_descriptor_opened_to_append_is_appended_to(small_model, dump, put):
+    path = put("log", b"old\n")
+    with path.open("ab") as file:
+        call("dump", small_model, f"/dev/fd/{file.fileno()}")
+    assert path.read_bytes() == b"old\n" + dump
+
+
+def test_a_file_may_be_labelled_or_updated_in_place(small_model, put):
+    data, model = put("d", TRAIN), put("m", small_model.read_bytes())
+    call("label", "-m", model, data, data)
+    assert data.read_bytes() == call("label", "-m", model, stdin=TRAIN).out
+    call("update", "-m", model, "-", model, stdin=b"b O O 42")
+    assert b"b\tO\tO\t42.00000" in call("dump", model).out
+
+
+@pytest.mark.parametrize("name", ["missing/out", ".", "new/"])
+def test_a_bad_output_is_refused_before_any_reading(name, tmp_path):
+    with pytest.raises(FileError, match="cannot write"):
+        call("dump", "-", f"{tmp_path}/{name}", stdin=b"not a model")

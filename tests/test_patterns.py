@@ -1,0 +1,162 @@
+"""The pattern language against its slow oracle, and our additions %v and %unicode."""
+
+import random
+from pathlib import Path
+
+import naive_patterns as naive
+import pytest
+from commands import call
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wapyti.errors import DataError, PatternError
+from wapyti.features.columns import split
+from wapyti.features.extractor import Extractor
+from wapyti.features.patterns import read_patterns
+from wapyti.features.vocabulary import Vocabulary
+
+SHIPPED = sorted(Path(__file__).parent.parent.glob("patterns/*.txt"))
+
+
+def extract(patterns, data):
+    """Every token's observations, and their values."""
+    vocabulary = Vocabulary(1)
+    rows = Extractor(read_patterns(patterns, "p")).extract(split(data, "d"), vocabulary, True)
+    names = vocabulary.strings.tolist()
+    return [names[i] for i in rows.ids], rows.values.tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_observations_are_those_of_the_oracle(seed):
+    rng = random.Random(seed)
+    patterns = [naive.random_pattern(rng, 3) for _ in range(40)]
+    sequences = naive.random_sequences(rng, 20, 3)
+    found, _ = extract(b"\n".join(map(naive.spell, patterns)), naive.write_columns(sequences))
+    assert found == [
+        naive.expand(parts, rows, t)
+        for rows in sequences
+        for t in range(len(rows))
+        for parts in patterns
+    ]
+
+
+@pytest.mark.parametrize(
+    ("marker", "token", "expected"),
+    [
+        (rb'%m[0,0,"a*"]', b"aaa", b"|"),
+        (rb'%m[0,0,"a*$"]', b"baa", b"aa|"),
+        (rb'%m[0,0,"a+"]', b"aa+", b"a+|"),
+        (rb'%m[0,0,"z"]', b"a", b"|"),
+        (rb'%m[0,0,"^\d?\d"]', b"4th", b"4t|"),
+        (rb'%m[0,0,"^\d?\d"]', b"4", b"4"),
+        (rb'%M[0,0,"^\u."]', "AÉ".encode(), b"a\xc3|"),
+        (rb'%t[0,0,"\""]', b'a"', b"true|"),
+        (b"%x[-4,0]%x[-5,0]%x[4,0]%x[5,0]", b"a", b"_x-4_x-#_x+4_x+#|"),
+        (b"%x[@0,0]%x[@1,0]%x[@-1,0]", b"a", b"_x-1aa|"),
+    ],
+)
+def test_wapitis_oddities_are_kept(marker, token, expected):
+    assert extract(b"u" + marker + b"|", token)[0] == [b"u" + expected]
+
+
+def test_comments_and_capitals_are_not_stored():
+    patterns = read_patterns(b"# all\n\nU1 a:%x[ +1, 2]  # why\nB\n*#\n", "p")
+    assert patterns.sources == [b"u1 a:%x[ +1, 2]", b"b", b"*"]
+    assert patterns.n_columns == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(b"w:%x[0,0]", b"u%", b"u%x[1]", b"u%y[0,0]", b"u%x[0,-2]", b"u%x[0,0", b"u%V[0,0]"),
+        *(b"u%t[0,0]", b'u%x[0,0,"a"]', b'u%m[0,0,"*a"]', b'u%m[0,0,"a??"]', b'u%m[0,0,"a\\"]'),
+        b"u%x[99999999999,0]",
+        b'u%t[0,0,"' + b"a" * 1001 + b'"]',
+        *(b'u%%t[0,0,"%s"]\n%%unicode' % e for e in (b"(", b"\xe9", b"(?au)", b"(a{999}){999}")),
+    ],
+    ids=lambda line: repr(line[:30]),
+)
+def test_a_bad_pattern_is_refused_with_its_line(line):
+    with pytest.raises(PatternError, match=r"^p:3: "):
+        read_patterns(b"b\n\n" + line, "p")
+
+
+SCRAPS = [bytes([c]) for c in b'ub%xtmv[]@-019,"\\^$*?.(){}|+#\n \xe9'] + [b"(?", b"\\p", b"(?i)"]
+
+
+@given(
+    st.sampled_from([b"%s", b"u%%x[0,%s", b'u%%m[0,0,"%s"]', b'%%unicode\nu%%M[0,0,"%s"]']),
+    st.lists(st.sampled_from(SCRAPS), max_size=8).map(b"".join),
+)
+def test_any_text_is_run_or_refused(frame, scraps):
+    try:
+        n_columns = read_patterns(frame % scraps, "p").n_columns
+    except PatternError as error:
+        assert str(error).startswith("p:") and "\n" not in str(error)
+    else:
+        found, _ = extract(frame % scraps, b"1 " * min(n_columns + 1, 1 << 22))
+        assert found and all(name[:1] in b"ub*" for name in found)
+
+
+@pytest.mark.parametrize("path", SHIPPED, ids=lambda path: path.name)
+def test_shipped_patterns_mean_the_same_on_ascii_without_unicode(path):
+    text, data = path.read_bytes(), b"Ada NNP x\nre-read VBD y\n1984a CD z\n. . .\nNATO NNP x\n"
+    assert extract(text, data) == extract(text.replace(b"\n%unicode", b"\n"), data)
+
+
+def test_values_multiply_and_leave_no_trace_in_names():
+    names, values = extract(b"u:a%v[0,1]b%x[0,0]%v[1,1]c\nu:%v[@1,1]\nu\n", b"p 2\nq -1.5e1\n")
+    assert names == [b"u:abpc", b"u:", b"u", b"u:abqc", b"u:", b"u"]
+    assert values == [-30, 2, 1, 0, 2, 1]
+
+
+@pytest.mark.parametrize("token", [b"nan", b"inf", b"1e999", b"1,5", b"x", b"1_0", b"1e10"])
+def test_a_bad_value_is_located(token):
+    with pytest.raises(DataError, match=r"^d:3: %v"):
+        extract(b"u%v[0,0]", b"1\n\n" + token)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_product_of_values_that_overflows_is_refused():
+    with pytest.raises(DataError, match=r"^d:1: %v.*rescale"):
+        extract(b"u%v[0,0]%v[0,1]", b"1e9 1e308")
+
+
+@pytest.mark.parametrize("kind", [b"u", b"b", b"*"])
+def test_values_are_learnt_from_and_stored(kind, put):
+    data = b"".join(b"0 low\n%d %s\n\n" % (x, b"high" if x > 0 else b"low") for x in range(-9, 9))
+    model = put("m", call("train", "-p", put("p", b"u\n%s:%%v[0,0]" % kind), stdin=data).out)
+    labels = call("label", "-lm", model, stdin=b"0\n70.5\n\n0\n-33\n").out.split()
+    assert labels[1::2] == [b"high", b"low"]
+
+
+@pytest.mark.parametrize(
+    ("marker", "token", "expected"),
+    [
+        ("%X[0,0]", "ŽLUŤ", "žluť"),
+        ('%m[0,0,".?.?$"]', "kůň", "ůň"),
+        ('%M[0,0,"^\\u\\l*"]', "Čížek7", "čížek"),
+        ('%t[0,0,"^\\p$"]', "«", "true"),
+        ('%t[0,0,"^\\p$"]', "$", "true"),
+        ('%m[0,0,"\\d+"]', "x٣4y", "٣4"),
+        ('%m[0,0,"\\A+"]', "é12ß", "12"),
+        ('%m[0,0,"[\\u\\d]{2}"]', "aÉ1b", "É1"),
+        ('%m[0,0,"\\p{2}"]', "a?!.", "?!"),
+        ('%m[0,0,"\\p{Han}+|z"]', "a漢字", "漢字"),
+        ('%m[0,0,"\\w"]', "_é", "é"),
+        ('%t[0,0,"\\d{20}-\\d{20}-\\d{20}-\\d{20}"]', "1", "false"),
+        ('%m[1,0,"x.*"]', "é", "x+1"),
+    ],
+)
+def test_unicode_works_on_characters(marker, token, expected):
+    assert extract(f"u{marker}\n%unicode".encode(), token.encode())[0] == [f"u{expected}".encode()]
+
+
+def test_unicode_is_stored_and_then_refuses_other_encodings(put):
+    data = "Ét A\n\nét B\n\n".encode() * 5
+    model = put("m", call("train", "-p", put("p", b'%unicode\nu%t[0,0,"\\u"]'), stdin=data).out)
+    assert call("label", "-lm", model, stdin="Ž\nž\n".encode()).out.split() == [b"A", b"B"]
+    with pytest.raises(DataError, match=r"<stdin>:3: not UTF-8"):
+        call("label", "-m", model, stdin=b"a\n\n\xe9t\n")
+    with pytest.raises(PatternError, match="agree on %unicode"):
+        call("train", "-m", model, "-p", put("p", b"u%x[0,0]"), stdin=data)
