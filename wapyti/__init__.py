@@ -1,1 +1,70 @@
+"""Fast sequence labelling: Wapiti's CRFs, and dlib's sequence labeler and segmenter."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wapyti.errors import (
+    ClusterError,
+    DataError,
+    FileError,
+    ModelError,
+    OptionError,
+    PatternError,
+    ResourceError,
+    WapytiError,
+)
+
+if TYPE_CHECKING:
+    from wapyti.api.functions import cross_validate, load, train
+    from wapyti.api.model import Model
+    from wapyti.estimators.crf import CRF
+    from wapyti.estimators.labeler import SequenceLabeler
+    from wapyti.estimators.segmenter import SequenceSegmenter
+    from wapyti.evaluation import evaluate, evaluate_file
+    from wapyti.plots import plot_training
+
 __version__ = "0.1.0"
+__all__ = [
+    "CRF",
+    "ClusterError",
+    "DataError",
+    "FileError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "PatternError",
+    "ResourceError",
+    "SequenceLabeler",
+    "SequenceSegmenter",
+    "WapytiError",
+    "cross_validate",
+    "evaluate",
+    "evaluate_file",
+    "load",
+    "plot_training",
+    "train",
+]
+
+# Imported on first use, so that `wapyti --help` does not wait for numba.
+_HOMES = {
+    "CRF": "estimators.crf",
+    "Model": "api.model",
+    "SequenceLabeler": "estimators.labeler",
+    "SequenceSegmenter": "estimators.segmenter",
+    "cross_validate": "api.functions",
+    "evaluate": "evaluation",
+    "evaluate_file": "evaluation",
+    "load": "api.functions",
+    "plot_training": "plots",
+    "train": "api.functions",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wapyti' has no attribute {name!r}")
+    return getattr(import_module(f"wapyti.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -32,6 +32,8 @@ class FileError(WapytiError, OSError):
 class ClusterError(WapytiError):
     """A cluster that cannot be reached or used."""
 
+    model: object = None  #: if it was lost in mid-training, the last good Model
+
 
 def show(text: bytes, longest: int = 60) -> str:
     """Quote users' bytes for a one-line message, whatever their encoding."""

@@ -50,3 +50,6 @@ class Monitor:
         log.info("%s", progress)
         if self.callback and self.callback(progress):
             self.interrupted = True
+
+    def stopped(self, reason: str) -> None:
+        log.info("    stopped: %s", reason)

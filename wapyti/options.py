@@ -10,6 +10,10 @@ from wapyti.errors import OptionError
 TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
 ALGORITHMS = ("l-bfgs", "sgd-l1", "bcd", "rprop", "rprop+", "rprop-", "svm")
 RESUMABLE = ("l-bfgs", "rprop", "rprop+", "rprop-")  # these also run on a cluster
+TUNABLE = (  # what cross-validation may vary, since it leaves the features as they are
+    *("algo", "maxiter", "rho1", "rho2", "objwin", "stopwin", "stopeps", "histsz", "eta0", "alpha"),
+    *("kappa", "stpmin", "stpmax", "stpinc", "stpdec", "svm_c", "epsilon", "min_count"),
+)
 
 
 def _option(default: Any, kind: type, text: str, letter: str = "", within: str = "") -> Any:

@@ -16,12 +16,13 @@ Array = np.ndarray
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-
 def kernel(function: F) -> F:
     """Called from Python. Cached on disk, and runs without the GIL."""
     options: dict[str, Any] = {"nopython": True, "nogil": True, "no_cfunc_wrapper": True}
     options |= {"_nrt": False, "error_model": "numpy"}
-    return cast(F, CachedKernel(function, locals={}, targetoptions=options, pipeline_class=KernelCompiler))
+    return cast(
+        F, CachedKernel(function, locals={}, targetoptions=options, pipeline_class=KernelCompiler)
+    )
 
 
 def helper(function: F) -> F:

@@ -58,9 +58,13 @@ def register_helper(function: Callable[..., Any], inline: bool) -> None:
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
             contexts = cpu_target.typing_context, cpu_target.target_context
             library = _HelperLibrary(contexts[1].codegen(), function.__name__)
-            result = compiler.compile_extra(*contexts, function, arguments, None, flags, {}, library)
+            result = compiler.compile_extra(
+                *contexts, function, arguments, None, flags, {}, library
+            )
             if not inline:
-                library.get_function(result.fndesc.llvm_func_name).add_function_attribute("noinline")
+                library.get_function(result.fndesc.llvm_func_name).add_function_attribute(
+                    "noinline"
+                )
             compiled[arguments] = result
         return compiled[arguments]
 

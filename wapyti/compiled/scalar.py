@@ -67,7 +67,9 @@ def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
         pointer, i32 = address(context, builder, matrix, args[0], list(args[1:]), 1), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), i32(0), i32(3), i32(1)])
+        builder.call(
+            function, [builder.bitcast(pointer, cgutils.voidptr_t), i32(0), i32(3), i32(1)]
+        )
 
     return types.void(matrix, types.int64, types.int64), build
 

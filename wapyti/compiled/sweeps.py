@@ -152,7 +152,7 @@ def add_rows(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, col
 def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, slots: Any) -> Any:
     """out += matrix[slots[ids[k]]] for first <= k < end, or matrix[ids[k]] if slots is None.
 
-    In float64 the rows are added in that order.
+    The rows are added in that order, except for float32 through `slots`.
     """
 
     def emit(e: _Emitter) -> None:
@@ -163,7 +163,7 @@ def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, sl
         def step(total: Any, _: Any, x: Any, at: Any) -> Any:
             return add(e.builder, total, x)
 
-        merge = add if out.dtype == types.float32 else None
+        merge = add if out.dtype == types.float32 and slots != types.none else None
         e.sweep(e.builder.sub(e.args[4], e.args[3]), pick, step, None, merge)
 
     return types.void(out, matrix, ids, types.int64, types.int64, slots), _emitting(emit)

@@ -6,8 +6,9 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.rows import Rows
+from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import LANES, lane_max, lane_sum, load, padded, splat, store, vexp, vmax
-from wapyti.lattice.table import Table, add_blocks
+from wapyti.lattice.table import NARROW, Table, add_blocks
 
 
 def blank_row(n_labels: int, dtype: Any) -> Array:
@@ -20,10 +21,18 @@ def blank_row(n_labels: int, dtype: Any) -> Array:
 @helper
 def score_unigrams(scores: Array, blank: Array, table: Table, rows: Rows, first: int) -> None:
     """Fill scores [n, stride] for the tokens from `first` on."""
+    width = table.blocks.shape[1]
+    distant = width <= NARROW and table.blocks.size > 1 << 17
     for t in range(len(scores)):
+        if distant and t & 15 == 0:  # asking for many rows at once hides the wait for memory
+            last = first + (t + 16 if t + 16 < len(scores) else len(scores))
+            for k in range(np.uint64(rows.starts[first + t]), np.uint64(rows.starts[last])):
+                slot = table.slots[np.uint32(rows.ids[k])]
+                prefetch(table.blocks, slot, 0)
+                prefetch(table.blocks, slot, width - 1)
         for c in range(0, len(blank), LANES):
             store(scores, (t, c), load(blank, c))
-        add_blocks(scores[t], table, rows, first + t, 0)
+        add_blocks(scores[t], table, rows, first + t)
 
 
 @inline

@@ -78,7 +78,7 @@ def _sum_bundles(queue: Array, tasks: Array, table: Table, members: Rows) -> Non
         for b in range(tasks[task], tasks[task + 1]):
             for c in range(0, table.blocks.shape[1], LANES):
                 store(table.blocks, (1 + b, c), splat(table.values, 0))
-            add_blocks(table.blocks[1 + b], table, members, b, 0)
+            add_blocks(table.blocks[1 + b], table, members, b)
 
 
 @kernel
@@ -108,17 +108,18 @@ def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
 
 
 @inline
-def add_blocks(out: Array, table: Table, rows: Rows, t: int, column: int) -> None:
-    """out += value * block[column:] for each observation of rows[t], in order."""
-    k, end = rows.starts[t], rows.starts[t + 1]
+def add_blocks(out: Array, table: Table, rows: Rows, t: int) -> None:
+    """out += value * block for each observation of rows[t]; in order, in float64."""
     if len(out) == table.blocks.shape[1] <= NARROW and len(rows.values) == 0:
-        add_picked(out, table.blocks, rows.ids, k, end, table.slots)
+        add_picked(out, table.blocks, rows.ids, rows.starts[t], rows.starts[t + 1], table.slots)
     else:
-        _add_any(out, table, rows, k, end, column)
+        add_columns(out, table, rows, t, 0)
 
 
 @helper
-def _add_any(out: Array, table: Table, rows: Rows, k: int, end: int, column: int) -> None:
+def add_columns(out: Array, table: Table, rows: Rows, t: int, column: int) -> None:
+    """`add_blocks` for a range of columns. The bits do not depend on the range."""
+    k, end = rows.starts[t], rows.starts[t + 1]
     picked, factors = local_array(table.slots), local_array(out)
     while k < end:
         n, slot, stop = 0, 0, k + LOCAL if k + LOCAL < end else end

@@ -12,7 +12,7 @@ from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.scalar import flatten
 from wapyti.compiled.simd import LANES, aligned, load, store
 from wapyti.lattice.scores import exponentiate, fill
-from wapyti.lattice.table import Table, add_blocks
+from wapyti.lattice.table import Table, add_columns
 
 CACHE_BYTES = 1 << 25
 
@@ -75,7 +75,7 @@ def _build(transitions: Transitions, token: int, slot: int) -> None:
             store(logs, c, load(transitions.base, c))
     else:
         fill(logs, 0.0)
-    add_blocks(logs, transitions.table, links.rows, token, 0)
+    add_columns(logs, transitions.table, links.rows, token, 0)
     if len(transitions.exps):
         exps = flatten(transitions.exps[slot][: transitions.n_labels])
         transitions.shifts[links.sets[token]] = exponentiate(exps, logs)[0]

@@ -34,22 +34,35 @@ def bundle(rows: Rows, n_observations: int, most: int) -> Bundled:
         return Bundled(rows, empty_rows(0))
     sample = np.linspace(0, n - 1, min(n, max(2048, min(n // 8, 16384)))).astype(np.int64)
     codes, group_of = np.zeros((n_places + 1, len(sample)), np.int64), np.empty(n_places, np.int64)
-    _group(rows, sample, codes, np.zeros((2, n_places), np.int64), np.zeros(1 << SKETCH_BITS, np.uint16), group_of)
+    _group(
+        rows,
+        sample,
+        codes,
+        np.zeros((2, n_places), np.int64),
+        np.zeros(1 << SKETCH_BITS, np.uint16),
+        group_of,
+    )
     groups = [np.flatnonzero(group_of == g) for g in np.flatnonzero(np.bincount(group_of) > 1)]
     found = [_combinations(rows, places) for places in groups]
     gains = [np.bincount(which) for which, _ in found]
-    gains = [(c - 1) * (len(p) - 1) * (c >= FEWEST_TOKENS) for c, p in zip(gains, groups, strict=True)]
+    gains = [
+        (c - 1) * (len(p) - 1) * (c >= FEWEST_TOKENS) for c, p in zip(gains, groups, strict=True)
+    ]
     ranked = np.sort(np.concatenate([[0], *gains]))[::-1]
     least = ranked[min(most, len(ranked) - 1)]
     ids, members, first = rows.ids.copy(), [empty_rows(0)], n_observations
     for places, (which, combinations), gain in zip(groups, found, gains, strict=True):
         chosen = (gain > least) & (combinations[:, 0] >= 0)
-        _replace(rows.starts, places, which, np.where(chosen, first + np.cumsum(chosen) - 1, -1), ids)
+        _replace(
+            rows.starts, places, which, np.where(chosen, first + np.cumsum(chosen) - 1, -1), ids
+        )
         kept = combinations[chosen]
         members.append(Rows(np.arange(0, kept.size + 1, len(places)), kept.ravel(), NO_VALUES))
         first += len(kept)
     same = np.arange(first, dtype=np.int32)  # renumbering drops the entries that are -1
-    return Bundled(renumber(Rows(rows.starts, ids, NO_VALUES), same), renumber(stack_rows(members), same))
+    return Bundled(
+        renumber(Rows(rows.starts, ids, NO_VALUES), same), renumber(stack_rows(members), same)
+    )
 
 
 def _combinations(rows: Rows, places: Array) -> tuple[Array, Array]:
@@ -59,7 +72,9 @@ def _combinations(rows: Rows, places: Array) -> tuple[Array, Array]:
     _collect(rows, places, text[: n * size].view(np.int32))
     edges, distinct = np.arange(0, n * size + 1, size), Vocabulary(n // 8)
     which = distinct.add(text, edges[:-1], edges[1:])
-    return which, distinct.table.text[: len(distinct) * size].view(np.int32).reshape(-1, len(places))
+    return which, distinct.table.text[: len(distinct) * size].view(np.int32).reshape(
+        -1, len(places)
+    )
 
 
 @inline
@@ -69,7 +84,9 @@ def _entry(rows: Rows, t: int, place: int) -> int:
 
 
 @kernel
-def _group(rows: Rows, sample: Array, codes: Array, groups: Array, seen: Array, group_of: Array) -> None:
+def _group(
+    rows: Rows, sample: Array, codes: Array, groups: Array, seen: Array, group_of: Array
+) -> None:
     """Put each place in the group where it adds the least work on the sample, or in a new one.
 
     A group of m places with d distinct combinations costs n + m d. `codes` holds a hash of each

@@ -20,17 +20,21 @@ from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
 from wapyti.objectives.bundles import Bundled, bundle
 from wapyti.objectives.pair_gradient import PairGradient
-from wapyti.objectives.residuals import Residuals, find_residuals, importance_of, make_residuals
+from wapyti.objectives.residuals import Residuals, find_residuals, make_residuals, weight_of
 from wapyti.objectives.selection import Index, no_gradient
+from wapyti.objectives.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
 from wapyti.objectives.unigram_gradient import add_unigram_gradient
 
 BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
+PAIR_SUM_BYTES = 1 << 27
 
 
 class _Scratch(NamedTuple):
     transitions: Transitions
     rows: Array  # [3 * longest + 1, stride]
     path: Array  # int32 [longest]
+    residuals: Residuals
+    matrix: Array  # [labels * stride]
 
 
 class Likelihood:
@@ -53,17 +57,26 @@ class Likelihood:
         self._n_known = int((corpus.gold != UNKNOWN).sum())
         n_lattices = 0 if local else 1 + (self._n_known < len(corpus.gold))
         self.residuals = make_residuals(corpus, self.stride, n_lattices)
-        self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 15) // self.stride))
-        self._found = np.zeros(len(corpus.gold), bool)
+        self._block = n_labels * self.stride * (corpus.links.n_sets > 0)
+        most = min(4096, max(4, PAIR_SUM_BYTES // (8 * self._block + 1)))
+        self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 14) // self.stride), most)
+        self._uniform = corpus.links.n_sets <= 1
+        self.predicted = np.zeros(len(corpus.gold), np.int32)  # at the weights last evaluated
 
     @cached_property
     def _bundled(self) -> tuple[Corpus, tuple[Rows, Rows]]:
         """The corpus with bundles in its rows, and their members."""
-        corpus, room = self.corpus, max(BUNDLE_BYTES // (4 * self.stride), len(self.corpus.gold) // 2)
+        corpus, room = (
+            self.corpus,
+            max(BUNDLE_BYTES // (4 * self.stride), len(self.corpus.gold) // 2),
+        )
         unigrams = bundle(corpus.unigrams, self.n_observations, room)
         pairs = bundle(corpus.links.rows, self.n_observations, room // self.n_labels)
         links = corpus.links._replace(rows=pairs.rows)
-        return corpus._replace(unigrams=unigrams.rows, links=links), (unigrams.members, pairs.members)
+        return corpus._replace(unigrams=unigrams.rows, links=links), (
+            unigrams.members,
+            pairs.members,
+        )
 
     @cached_property
     def _unigram_index(self) -> Index:
@@ -73,7 +86,20 @@ class Likelihood:
     @cached_property
     def _pair_gradient(self) -> PairGradient:
         corpus, members = self._bundled
-        return PairGradient(corpus, members[1], self.n_observations, self.n_labels, self.residuals)
+        return PairGradient(
+            corpus, members[1], self.n_observations, self.n_labels, self._windows[0]
+        )
+
+    @cached_property
+    def _windows(self) -> list[Residuals]:
+        """Each thread's. Pairs that vary are summed later, so all their lattices are kept."""
+        n_threads = min(self.team.size, max(len(self._tasks) - 1, 1))
+        if self.errors_only or not self._block:
+            return [self.residuals] * n_threads
+        if not self._uniform:
+            return [self.residuals.with_window(len(self.corpus.gold))] * n_threads
+        longest = int(np.diff(self.corpus.bounds[self._tasks]).max())
+        return [self.residuals.with_window(longest) for _ in range(n_threads)]
 
     def transitions(self, links: Links, table: Table) -> Transitions:
         return make_transitions(links, table, self.n_labels, self.longest, True)
@@ -88,12 +114,16 @@ class Likelihood:
                 self.transitions(corpus.links, self._pairs)._replace(shifts=self._shifts),
                 aligned(3 * self.longest + 1, self.stride, np.float32),
                 np.empty(self.longest, np.int32),
+                window,
+                np.empty(self._block, np.float32),
             )
-            for _ in range(min(self.team.size, max(n_tasks, 1)))
+            for window in self._windows
         ]
+        summed = self._uniform and not self.errors_only
+        self._pair_sums = aligned(n_tasks * summed, 2 * self._block, np.float32)
         totals = np.zeros((n_tasks, 3))
-        work = self._tasks, corpus, unigrams, self.blank, self.errors_only, self.residuals
-        self.team.run(_evaluate, n_tasks, *work, self._found, totals, each=scratch)
+        work = self._tasks, corpus, unigrams, self.blank, self.errors_only, self._pair_sums
+        self.team.run(_evaluate, n_tasks, *work, self.predicted, totals, each=scratch)
         value, tokens, sequences = totals.sum(axis=0).tolist()
         return Loss(
             max(value, 0.0), int(tokens), int(sequences), self._n_known, self.corpus.n_sequences
@@ -104,13 +134,17 @@ class Likelihood:
         add_unigram_gradient(
             self._unigram_index, self.residuals, self.heaviest, *rest, out, self.team
         )
-        if self.corpus.links.n_sets or (kept.keys[-1:] >= PAIR).any():
+        if not self._uniform:
             self._pair_gradient.add(self._pairs, self._shifts, *rest, out, self.team)
+        elif self._block or (kept.keys[-1:] >= PAIR).any():
+            rows, none = self.corpus.links.rows, np.zeros((1, 2 * self.n_labels * self.stride))
+            sums, shared = self._pair_sums if self._block else none, rows.ids[: rows.starts[:2][-1]]
+            add_uniform_gradient(shared, sums, self.stride, *rest, out, self.team)
         return out
 
     def recall(self) -> Array:
         gold = self.corpus.gold
-        chosen = gold[gold >= 0], gold[self._found]
+        chosen = gold[gold >= 0], gold[gold == self.predicted]
         return np.array([np.bincount(labels, minlength=self.n_labels) for labels in chosen])
 
 
@@ -122,14 +156,17 @@ def _evaluate(
     table: Table,
     blank: Array,
     errors_only: bool,
-    residuals: Residuals,
-    found: Array,
+    pair_sums: Array,
+    predicted: Array,
     totals: Array,
     scratch: _Scratch,
 ) -> None:
     """totals[task] = its loss, wrong tokens and wrong sequences."""
-    transitions = scratch.transitions
+    transitions, residuals = scratch.transitions, scratch.residuals
     for task in claim(queue):
+        bounds = corpus.bounds[tasks[task] : tasks[task + 1] + 1]
+        if pair_sums.size:
+            residuals.window[0] = bounds[0]
         total, wrong_tokens, wrong_sequences = 0.0, 0, 0
         for s in range(tasks[task], tasks[task + 1]):
             first, n = corpus.bounds[s], corpus.bounds[s + 1] - corpus.bounds[s]
@@ -137,9 +174,8 @@ def _evaluate(
             score_unigrams(scores, blank, table, corpus.unigrams, first)
             sure = False
             if not errors_only:
-                weight = importance_of(corpus, s)
-                loss = find_residuals(scores, transitions, first, gold, weight, residuals, spare)
-                total += weight * loss
+                loss = find_residuals(scores, transitions, first, residuals, spare)
+                total += weight_of(residuals, first) * loss
                 # A path that holds over half the probability is the best one.
                 sure = loss < math.log(2) - 0.01 and residuals.n_lattices < 2
             path = gold if sure else scratch.path[:n]
@@ -149,8 +185,10 @@ def _evaluate(
                 viterbi(scores, transitions, first, spare, path)
             wrong = 0
             for t in range(n):
-                found[first + t] = path[t] == gold[t]
+                predicted[first + t] = path[t]
                 wrong += (path[t] != gold[t]) & (gold[t] != UNKNOWN)
             wrong_tokens += wrong
             wrong_sequences += wrong > 0
+        if pair_sums.size:
+            sum_uniform_pairs(pair_sums[task], scratch.matrix, bounds, transitions, residuals)
         totals[task, 0], totals[task, 1], totals[task, 2] = total, wrong_tokens, wrong_sequences

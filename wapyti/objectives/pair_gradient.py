@@ -1,4 +1,4 @@
-"""The gradient of label-pair weights.
+"""The gradient of label-pair weights whose observations vary by position.
 
 Tokens with one set of pair observations are taken in runs: a run's residual matrix is formed once
 and added to each observation of the set. Threads share out the previous labels, and also the runs
@@ -15,12 +15,12 @@ from wapyti.compiled.simd import LANES, aligned, load, store, vexp
 from wapyti.compiled.threads import Team, claim, split_by_cost
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import add_scaled, fill
-from wapyti.lattice.table import Table, add_blocks
+from wapyti.lattice.table import Table, add_columns
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import LABEL_BITS, PAIR, Weights
 from wapyti.objectives.base import Gradient
 from wapyti.objectives.bundles import Bundled
-from wapyti.objectives.residuals import Residuals, longest_run, sum_pair_residuals
+from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
 from wapyti.objectives.selection import Blocks, Index, select
 
 BYTES_PER_THREAD = 1 << 27  # of dense gradient held at once
@@ -30,30 +30,30 @@ BYTES_IN_PARTS = 1 << 24
 class Runs(NamedTuple):
     tokens: Array  # int32: those that open no sequence, by set
     starts: Array  # run r is tokens[starts[r]:starts[r + 1]]
-    gold: Array
-    weights: Array  # float32 [tokens]: sample weights, or empty
-
-
-def token_weights(corpus: Corpus) -> Array:
-    lengths = np.diff(corpus.bounds) if len(corpus.importance) else 0
-    return np.repeat(corpus.importance.astype(np.float32), lengths)
 
 
 class PairGradient:
     def __init__(
-        self, corpus: Corpus, members: Rows, n_observations: int, n_labels: int, residuals: Residuals
+        self,
+        corpus: Corpus,
+        members: Rows,
+        n_observations: int,
+        n_labels: int,
+        residuals: Residuals,
     ) -> None:
         self.links, self.n_labels, self.residuals = corpus.links, n_labels, residuals
         self.stride = residuals.unigrams.shape[1]
-        self.index = Index(Bundled(corpus.links.rows, members), n_observations, self.stride * n_labels, PAIR)
+        self.index = Index(
+            Bundled(corpus.links.rows, members), n_observations, self.stride * n_labels, PAIR
+        )
         inner = np.diff(corpus.links.rows.starts) > 0
         inner[corpus.bounds[:-1]] = False
         tokens = np.flatnonzero(inner).astype(np.int32)
         tokens = tokens[np.argsort(corpus.links.sets[tokens], kind="stable")]
         opens = np.diff(corpus.links.sets[tokens], prepend=-1) != 0
-        opens[:: longest_run(residuals)] = True
+        opens[:: residuals.longest_run] = True
         starts = np.append(np.flatnonzero(opens), len(tokens))
-        self.runs = Runs(tokens, starts, corpus.gold, token_weights(corpus))
+        self.runs = Runs(tokens, starts)
         self._costs = (starts + 16 * np.arange(len(starts))) * self.stride * n_labels
 
     def add(
@@ -103,7 +103,6 @@ class PairGradient:
                 array[first:] = array[first:][order]
 
 
-# The curvature sum of p (1 - p) is estimated as the gradient plus, at gold pairs, 1 - p^2.
 @kernel
 def _scatter(
     queue: Array,
@@ -119,7 +118,7 @@ def _scatter(
     scratch: Array,
 ) -> None:
     """A task takes one part of the runs, and the previous labels between two cuts."""
-    rows, gold, stride, half = links.rows, runs.gold, table.stride, sums.shape[1] // 2
+    rows, gold, stride, half = links.rows, residuals.gold, table.stride, sums.shape[1] // 2
     n_blocks = len(sums) // (len(parts) - 1)
     for task in claim(queue):
         part, cut = task // (len(cuts) - 1), task % (len(cuts) - 1)
@@ -137,19 +136,17 @@ def _scatter(
             if links.sets[first] != built and residuals.n_lattices:
                 built = links.sets[first]
                 fill(logs, 0.0)
-                add_blocks(logs, table, rows, first, low * stride)
+                add_columns(logs, table, rows, first, low * stride)
                 for c in range(0, width, LANES):
                     store(exps, c, vexp(load(logs, c) - shifts[built]))
-            sum_pair_residuals(total, logs, exps, low, tokens, gold, runs.weights, residuals)
+            sum_pair_residuals(total, logs, exps, low, tokens, residuals)
             for k in range(rows.starts[first], rows.starts[first + 1]):
                 b = places[rows.ids[k]]
                 if b >= 0:
                     add_scaled(mine[b][at : at + width], total, value_of(rows, k))
             for t in tokens:
                 if low <= gold[t - 1] < high and gold[t] >= 0:
-                    weight = runs.weights[t] if len(runs.weights) else 1.0
-                    miss = (residuals.miss[t] + residuals.miss[t - 1]) / weight
-                    extra = weight * (miss * (2 - miss) if miss < 1 else 1.0)
+                    extra = gold_variance(residuals, t)
                     where = half + (gold[t - 1] - cuts[0]) * stride + gold[t]
                     for k in range(rows.starts[t], rows.starts[t + 1]):
                         b = places[rows.ids[k]]

@@ -19,49 +19,70 @@ from wapyti.lattice.transitions import Transitions, fetch
 
 
 class Residuals(NamedTuple):
-    """Pair residuals are kept factored. Lattice k has token t in row k * (tokens + 1) + t."""
+    """Pair residuals are kept factored, for a window of the tokens. See `row_of`."""
 
     unigrams: Array  # [tokens, stride]
     miss: Array  # [tokens]: no unigram residual of the token is larger
+    gold: Array
+    weights: Array  # float32 [tokens]: sample weights, or empty
+    n_lattices: int  # 2 with partial labels, else 1; 0 for a MEMM
+    longest_run: int  # tokens for one call of `sum_pair_residuals`: their rows fit the L1 cache
     before: Array  # [rows, stride]: alpha of the previous token
     ahead: Array  # [rows, stride], times the sequence's signed weight unless it holds logs
     log_weights: Array  # [rows]: that weight where the two hold logs, else 0
-    n_lattices: int  # 2 with partial labels, else 1; 0 for a MEMM
+    window: Array  # int64 [2]: its first token, and the rows per lattice
+
+    def with_window(self, n_tokens: int) -> "Residuals":
+        """The same unigram residuals, and room for the pair residuals of so many tokens."""
+        rows, stride = self.n_lattices * (n_tokens + 1) * (n_tokens > 0), self.unigrams.shape[1]
+        return self._replace(
+            before=aligned(rows, stride, np.float32),
+            ahead=aligned(rows, stride, np.float32),
+            log_weights=np.zeros(rows, np.float32),
+            window=np.array([0, n_tokens + 1]),
+        )
 
 
 def make_residuals(corpus: Corpus, stride: int, n_lattices: int) -> Residuals:
-    n = len(corpus.gold)
-    rows = n_lattices * (n + 1) if corpus.links.n_sets else 0
-    before, ahead = aligned(rows, stride, np.float32), aligned(rows, stride, np.float32)
-    miss, log_weights = np.zeros(n, np.float32), np.zeros(rows, np.float32)
-    return Residuals(aligned(n, stride, np.float32), miss, before, ahead, log_weights, n_lattices)
+    """With no window, as for independent tokens."""
+    n, lengths = len(corpus.gold), np.diff(corpus.bounds) if len(corpus.importance) else 0
+    unigrams, miss = aligned(n, stride, np.float32), np.zeros(n, np.float32)
+    weights = np.repeat(corpus.importance.astype(np.float32), lengths)
+    run = max(16, min(LOCAL, 6144 // stride)) // max(n_lattices, 1)
+    nothing = unigrams[:0], unigrams[:0], miss[:0], np.zeros(2, np.int64)
+    return Residuals(unigrams, miss, corpus.gold, weights, n_lattices, run, *nothing)
 
 
 @inline
-def importance_of(corpus: Corpus, s: int) -> float:
-    return corpus.importance[s] if len(corpus.importance) else 1.0
+def row_of(residuals: Residuals, lattice: int, token: int) -> int:
+    return lattice * residuals.window[1] + token - residuals.window[0]
+
+
+@inline
+def weight_of(residuals: Residuals, token: int) -> float:
+    return residuals.weights[token] if len(residuals.weights) else 1.0
+
+
+# A pair's curvature, the sum of p (1 - p), is estimated as its gradient plus this at gold pairs.
+@inline
+def gold_variance(residuals: Residuals, t: int) -> float:
+    """About 1 - p^2, for the gold pair that ends at t."""
+    weight = weight_of(residuals, t)
+    miss = (residuals.miss[t] + residuals.miss[t - 1]) / weight
+    return weight * (miss * (2 - miss) if miss < 1 else 1.0)
 
 
 @helper
 def find_residuals(
-    scores: Array,
-    transitions: Transitions,
-    first: int,
-    gold: Array,
-    weight: float,
-    out: Residuals,
-    spare: Array,
+    scores: Array, transitions: Transitions, first: int, out: Residuals, spare: Array
 ) -> float:
-    """Write the residuals, times `weight` > 0, and return the negative log-likelihood without it.
+    """Write the residuals, times the sample weight, and return the loss without that factor.
 
-    `scores` is [n, stride] and `gold` [n]; `spare` is scratch, [2 n, stride].
+    `scores` is [n, stride]; `spare` is scratch, [2 n, stride].
     """
     n, width = scores.shape
-    residuals, partial, linked = (
-        out.unigrams[first : first + n],
-        out.n_lattices == 2,
-        len(out.ahead) > 0,
-    )
+    residuals, gold = out.unigrams[first : first + n], out.gold[first : first + n]
+    partial, linked, weight = out.n_lattices == 2, len(out.ahead) > 0, weight_of(out, first)
     local = out.n_lattices == 0 and len(transitions.held) > 0
     loss = 0.0
     for k in range(1 + partial):
@@ -79,7 +100,7 @@ def find_residuals(
                     )
         if k:
             marginals = spare[n : 2 * n]
-        row, sign = k * (len(out.miss) + 1) + first, 1 - 2 * k
+        row, sign = row_of(out, k, first), 1 - 2 * k
         posterior = Posterior(
             marginals, out.before[row + 1 : row + n + 1], out.ahead[row : row + n]
         )
@@ -105,29 +126,16 @@ def find_residuals(
     return loss
 
 
-def longest_run(residuals: Residuals) -> int:
-    """How many tokens `sum_pair_residuals` takes at once: their rows stay in the L1 cache."""
-    fitting = max(16, min(LOCAL, 6144 // residuals.unigrams.shape[1]))
-    return fitting // max(residuals.n_lattices, 1)
-
-
 @helper
 def sum_pair_residuals(
-    out: Array,
-    logs: Array,
-    exps: Array,
-    low: int,
-    tokens: Array,
-    gold: Array,
-    weights: Array,
-    residuals: Residuals,
+    out: Array, logs: Array, exps: Array, low: int, tokens: Array, residuals: Residuals
 ) -> None:
     """out = the summed pair residuals of tokens that share a matrix and open no sequence.
 
     `out` and the matrix's `logs` and `exps` are flat, and hold the rows from previous label `low`
-    on. `weights` has each token's sample weight, or is empty.
+    on.
     """
-    width = residuals.unigrams.shape[1]
+    width, gold = residuals.unigrams.shape[1], residuals.gold
     high = low + len(out) // width
     if residuals.n_lattices == 0:
         fill(out, 0.0)
@@ -139,7 +147,7 @@ def sum_pair_residuals(
     rows, n = local_array(tokens), 0
     for k in range(residuals.n_lattices):
         for t in tokens:
-            rows[n] = k * (len(gold) + 1) + t
+            rows[n] = row_of(residuals, k, t)
             n += residuals.log_weights[rows[n]] == 0
     if n == 1:
         for p in range(low, high):
@@ -156,7 +164,7 @@ def sum_pair_residuals(
             store(out, c, load(out, c) * load(exps, c))
     for k in range(residuals.n_lattices if n < residuals.n_lattices * len(tokens) else 0):
         for t in tokens:
-            r = k * (len(gold) + 1) + t
+            r = row_of(residuals, k, t)
             for p in range(low, high if residuals.log_weights[r] != 0 else low):
                 at = (p - low) * width
                 for c in range(0, width, LANES):
@@ -165,4 +173,4 @@ def sum_pair_residuals(
     if residuals.n_lattices == 1:
         for t in tokens:
             if low <= gold[t - 1] < high:
-                out[(gold[t - 1] - low) * width + gold[t]] -= weights[t] if len(weights) else 1.0
+                out[(gold[t - 1] - low) * width + gold[t]] -= weight_of(residuals, t)

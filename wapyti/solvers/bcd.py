@@ -26,8 +26,7 @@ from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.likelihood import Likelihood
-from wapyti.objectives.pair_gradient import token_weights
-from wapyti.objectives.residuals import Residuals, find_residuals, importance_of, sum_pair_residuals
+from wapyti.objectives.residuals import Residuals, find_residuals, sum_pair_residuals, weight_of
 from wapyti.objectives.selection import may_move
 from wapyti.objectives.unigram_gradient import gather
 from wapyti.options import Options
@@ -47,7 +46,6 @@ class _Memory(NamedTuple):
     spare: Array  # scratch [2 * longest, stride]
     blocks: Array  # scratch [3, 2 * the widest block]
     blank: Array
-    token_weights: Array
     heaviest: float
     rho1: float
     rho2: float
@@ -68,13 +66,18 @@ def solve(
         aligned(2 * objective.longest, stride, np.float32),
         aligned(3, 2 * max(stride, tables.pairs.blocks.shape[1]), np.float32),
         objective.blank,
-        token_weights(corpus),
         objective.heaviest,
         options.rho1,
         options.rho2,
         options.kappa,
     )
-    work = corpus, tables.unigrams, objective.transitions(corpus.links, tables.pairs), objective.residuals, memory
+    work = (
+        corpus,
+        tables.unigrams,
+        objective.transitions(corpus.links, tables.pairs),
+        objective.residuals.with_window(len(corpus.gold) * (corpus.links.n_sets > 0)),
+        memory,
+    )
     indexes = [transpose(r, objective.n_observations) for r in (corpus.unigrams, corpus.links.rows)]
     stale = True
     while True:
@@ -160,7 +163,9 @@ def _descend(
                         forget(transitions, corpus.bounds[s], corpus.bounds[s + 1])
                     change += _redo(s, corpus, transitions, residuals, memory)
                     noise += (
-                        3e-7 * importance_of(corpus, s) * (corpus.bounds[s + 1] - corpus.bounds[s])
+                        3e-7
+                        * weight_of(residuals, corpus.bounds[s])
+                        * (corpus.bounds[s + 1] - corpus.bounds[s])
                     )
             if change <= noise:
                 n_moved += share > 0
@@ -173,9 +178,13 @@ def _redo(
     s: int, corpus: Corpus, transitions: Transitions, residuals: Residuals, memory: _Memory
 ) -> float:
     """Bring one sequence's residuals up to date, and return the change of its loss."""
-    first, end, weight = corpus.bounds[s], corpus.bounds[s + 1], importance_of(corpus, s)
-    scores, gold, before = memory.scores[first:end], corpus.gold[first:end], memory.losses[s]
-    loss = find_residuals(scores, transitions, first, gold, weight, residuals, memory.spare)
+    first, end, weight = (
+        corpus.bounds[s],
+        corpus.bounds[s + 1],
+        weight_of(residuals, corpus.bounds[s]),
+    )
+    scores, before = memory.scores[first:end], memory.losses[s]
+    loss = find_residuals(scores, transitions, first, residuals, memory.spare)
     memory.losses[s] = weight * loss
     return memory.losses[s] - before
 
@@ -203,9 +212,7 @@ def _gather_pairs(
                 flatten(transitions.exps[held][:n_labels]),
             )
             one = tokens.ids[k : k + 1]
-            sum_pair_residuals(
-                matrix, logs, exps, 0, one, corpus.gold, memory.token_weights, residuals
-            )
+            sum_pair_residuals(matrix, logs, exps, 0, one, residuals)
             for c in range(0, width, LANES):
                 r = load(matrix, c)
                 variance = vabs(r) * (1.0 - vabs(r) / memory.heaviest)

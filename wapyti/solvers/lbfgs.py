@@ -73,7 +73,7 @@ class _Search:
             state.rows = np.pad(state.rows[kept], ((0, spare), (0, 0)))
             order = list(range(HISTORY, len(kept), 2))
         value = self.objective.evaluate(state.row(W)).value + penalty(state.row(W), *self.rhos)
-        if facts.get("pending") and not math.isclose(value, facts["objective"], rel_tol=1e-6):
+        if not state.continues(value) and facts.get("pending"):
             order, facts["pending"] = order[:-1], False  # its old gradient is another objective's
         facts.update(order=order, objective=value, pending=facts.get("pending", False))
 

@@ -44,6 +44,7 @@ def solve(
     steps = state.row(STEP).values
     steps[steps == 0] = first_step
     value = objective.evaluate(state.row(W)).value + penalty(state.row(W), rules.rho1, rules.rho2)
+    state.continues(value)
     while True:
         # A coordinate stays once it has moved, since its step size is what has been learnt.
         gradient = state.follow(objective.gradient(state.row(STEP), rules.rho1), team)

@@ -21,12 +21,9 @@ from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.likelihood import Likelihood
-from wapyti.objectives.pair_gradient import token_weights
 from wapyti.objectives.residuals import (
     Residuals,
     find_residuals,
-    importance_of,
-    longest_run,
     sum_pair_residuals,
 )
 from wapyti.options import Options
@@ -44,14 +41,13 @@ class _Memory(NamedTuple):
     rows: Array  # scratch [3 * longest, stride]
     matrix: Array  # scratch [labels * stride]
     blank: Array
-    token_weights: Array
-    longest_run: int
 
 
 def solve(
     objective: Likelihood, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate | None]:
-    corpus, n_labels, residuals = objective.corpus, objective.n_labels, objective.residuals
+    corpus, n_labels = objective.corpus, objective.n_labels
+    residuals = objective.residuals.with_window(objective.longest * (corpus.links.n_sets > 0))
     tables = dense_tables(
         start, corpus.unigrams, corpus.links.rows, objective.n_observations, n_labels
     )
@@ -64,10 +60,14 @@ def solve(
         aligned(3 * objective.longest, objective.stride, np.float32),
         np.empty(pairs.shape[1], np.float32),
         objective.blank,
-        token_weights(corpus),
-        longest_run(residuals),
     )
-    work = corpus, tables.unigrams, objective.transitions(corpus.links, tables.pairs), residuals, memory
+    work = (
+        corpus,
+        tables.unigrams,
+        objective.transitions(corpus.links, tables.pairs),
+        residuals,
+        memory,
+    )
     n, epoch, owed = corpus.n_sequences, 0, np.zeros(1)
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
     while True:
@@ -100,8 +100,8 @@ def _descend(
         first, end = corpus.bounds[order[i]], corpus.bounds[order[i] + 1]
         scores, spare = memory.rows[: end - first], memory.rows[end - first :]
         score_unigrams(scores, memory.blank, table, rows, first)
-        weight = importance_of(corpus, order[i])
-        find_residuals(scores, transitions, first, corpus.gold[first:end], weight, residuals, spare)
+        residuals.window[0] = first
+        find_residuals(scores, transitions, first, residuals, spare)
         for t in range(first, end):
             for k in range(rows.starts[t], rows.starts[t + 1]):
                 block = table.blocks[np.uint32(table.slots[np.uint32(rows.ids[k])])]
@@ -113,7 +113,7 @@ def _descend(
         for t in range(first + 1, end if links.n_sets else first):
             run[n] = t
             n += 1
-            if t + 1 == end or n == memory.longest_run or links.sets[t + 1] != links.sets[t]:
+            if t + 1 == end or n == residuals.longest_run or links.sets[t + 1] != links.sets[t]:
                 held, n_labels = fetch(transitions, t), transitions.n_labels
                 logs, exps = (
                     flatten(transitions.logs[held][:n_labels]),
@@ -125,8 +125,6 @@ def _descend(
                     exps,
                     0,
                     run[:n],
-                    corpus.gold,
-                    memory.token_weights,
                     residuals,
                 )
                 for k in range(links.rows.starts[t], links.rows.starts[t + 1]):

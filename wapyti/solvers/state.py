@@ -1,5 +1,6 @@
 """A solver's memory, kept only for the coordinates that are free to move."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,13 @@ class State:
         self.rows[W] = 0
         self.rows[W, np.searchsorted(self.keys, start.keys)] = start.values
 
+    def continues(self, objective: float) -> bool:
+        """Whether a restored state ended at this value. If not, its stopping history is dropped."""
+        history = self.facts.get("history", [])
+        if history and not math.isclose(objective, history[-1][0], rel_tol=1e-6):
+            history.clear()
+        return bool(history)
+
     def row(self, i: int) -> Weights:
         """A view of one row, with the keys."""
         return Weights(self.keys, self.rows[i, : len(self.keys)])
@@ -44,7 +52,15 @@ class State:
         rows[:, len(keys) :] = 0
         old = self.rows if len(self.keys) else np.zeros((len(rows), 1), np.float32)
         scratch = [np.empty((2, CHUNK), np.int32) for _ in range(team.size)]
-        team.run(_carry, -(-len(keys) // SPAN), self.keys, old, keys, rows, each=scratch)
+        team.run(
+            _carry,
+            -(-len(keys) // SPAN),
+            self.keys,
+            old.view(np.int32),
+            keys,
+            rows.view(np.int32),
+            each=scratch,
+        )
         self.keys, self.rows = keys, rows
 
     def follow(self, gradient: Gradient, team: Team) -> Gradient:
@@ -83,7 +99,7 @@ def vectors_of(task: int, rows: Array) -> range:
 def _carry(
     queue: Array, old_keys: Array, old: Array, keys: Array, new: Array, scratch: Array
 ) -> None:
-    sources, found = scratch[0], scratch[1]
+    sources, masks = scratch[0], scratch[1]
     for task in claim(queue):
         low, high = span_of(task, len(keys))
         i = first_at_least(old_keys, keys[low])
@@ -93,10 +109,10 @@ def _carry(
             while j < n:  # a merge without branches on the keys
                 known = old_keys[i] if i < len(old_keys) else 2 * PAIR
                 wanted = keys[start + j]
-                sources[j], found[j] = i * (known == wanted), known == wanted
+                sources[j], masks[j] = i * (known == wanted), -np.int32(known == wanted)
                 i += known <= wanted
                 j += known >= wanted
             for r in range(len(new)):
                 target, source = new[r][start:], old[r]
                 for j in range(n):
-                    target[j] = source[np.uint32(sources[j])] * np.float32(found[j])
+                    target[j] = source[np.uint32(sources[j])] & masks[j]

@@ -36,7 +36,9 @@ class Stopping:
                 reason += f" over {options.objwin} iterations"
         if options.stopwin and len(self.history) >= options.stopwin and options.algo != "svm":
             errors = [error for _, error in self.history[-options.stopwin :]]
-            settled = self.held_out or self._fall(min(options.stopwin, 5)) < max(MOVING, options.stopeps)
+            settled = self.held_out or self._fall(min(options.stopwin, 5)) < max(
+                MOVING, options.stopeps
+            )
             if max(errors) - min(errors) < options.stopeps and settled:
                 reason = f"the error varied by less than {options.stopeps:g} points"
                 reason += f" over {options.stopwin} iterations"

@@ -19,7 +19,7 @@ def check_memory(data: Dataset, options: Options, n_threads: int) -> None:
     stride, linked = padded(n_labels), corpus.links.n_sets > 0
     n_features = int(model.block_starts()[-1])
     n_entries = len(corpus.unigrams.ids) + len(corpus.links.rows.ids)
-    rows_per_token = 1 + 2 * linked * (1 + (options.partial is not None))
+    rows_per_token = 1 + 2 * (corpus.links.n_sets > 1) * (1 + (options.partial is not None))
     lattices = 4 * stride * (n_tokens * rows_per_token + 2 * corpus.longest)
     lattices += linked * 8 * stride * stride * min(n_threads, corpus.n_sequences)
     if options.algo in DENSE_BYTES:

@@ -14,7 +14,7 @@ from wapyti.features.corpus import Corpus
 from wapyti.lattice.weights import Weights
 from wapyti.limits import WEIGHT
 from wapyti.model.parameters import Parameters
-from wapyti.monitor import Monitor, Progress, log
+from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
 from wapyti.objectives.likelihood import Likelihood
 from wapyti.options import Options
@@ -91,7 +91,7 @@ def fit(
             if not history:
                 raise
             reason, failure = "the cluster failed", error
-    log.info("    stopped: %s", reason)
+    monitor.stopped(reason)
     del iterates, stopping, state
     return Fit(weights.nonzero().astype(np.float64), history, failure)
 

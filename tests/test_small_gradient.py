@@ -1,0 +1,134 @@
+"""The loss and its gradient against enumeration and finite differences."""
+
+import naive
+import numpy as np
+import pytest
+
+from wapyti.compiled.threads import Team
+from wapyti.lattice.weights import no_weights
+from wapyti.objectives import pair_gradient, unigram_gradient
+from wapyti.objectives.bundles import bundle
+from wapyti.objectives.likelihood import Likelihood
+
+SIZES = [(2, 6), (7, 4), (8, 4), (9, 4), (17, 3), (33, 3), (70, 2)]
+NOTHING = no_weights().astype(np.float32)
+
+
+def evaluate(problem, local=False, threads=1):
+    objective = Likelihood(
+        problem.corpus(), len(problem.unigram), problem.n_labels, Team(threads), local
+    )
+    return objective, objective.evaluate(problem.weights(np.float32))
+
+
+def full_gradient(problem, objective):
+    return problem.dense(*objective.gradient(NOTHING, 0.0)[:2])
+
+
+def hide_labels(problem):
+    problem.gold = [
+        [y if (s + t) % 2 else -1 for t, y in enumerate(g)] for s, g in enumerate(problem.gold)
+    ]
+
+
+@pytest.mark.parametrize(("n_labels", "longest"), SIZES)
+@pytest.mark.parametrize("pairs", ["varying", "constant", "none"])
+@pytest.mark.parametrize("scale", [1, 60])
+@pytest.mark.parametrize("form", ["plain", "weighted", "partial"])
+def test_loss_and_gradient_equal_enumeration(n_labels, longest, pairs, scale, form):
+    problem = naive.generate(
+        n_labels, n_labels, longest, scale=scale, pairs=pairs, real=form != "plain"
+    )
+    if form != "plain":
+        problem.importance = np.array([0.5, 1, 3, 2])
+    if form == "partial":
+        hide_labels(problem)
+    objective, loss = evaluate(problem)
+    assert loss.value == pytest.approx(naive.loss(problem), rel=1e-5, abs=1e-5 * scale)
+    assert full_gradient(problem, objective) == pytest.approx(
+        naive.gradient(problem), abs=3e-5 * scale
+    )
+
+
+@pytest.mark.parametrize("n_labels", [3, 8, 9, 17])
+@pytest.mark.parametrize("pairs", ["varying", "constant"])
+@pytest.mark.parametrize("form", ["crf", "memm", "partial"])
+def test_gradient_equals_finite_differences(n_labels, pairs, form):
+    problem, local = naive.generate(1, n_labels, 3, pairs=pairs, real=True), form == "memm"
+    if form == "partial":
+        hide_labels(problem)
+    objective, loss = evaluate(problem, local)
+    assert loss.value == pytest.approx(naive.loss(problem, local), rel=1e-5)
+    got = full_gradient(problem, objective)
+    largest = np.argsort(-np.abs(got), axis=None)[:8]
+    for flat in [*largest, *np.random.default_rng(0).integers(got.size, size=8)]:
+        at = np.unravel_index(flat, got.shape)
+        assert got[at] == pytest.approx(naive.finite_difference(problem, *at, local), abs=1e-4)
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_errors_are_those_of_the_best_path(local):
+    problem = naive.generate(2, 4, 4, n=60, scale=2, real=True, fill=1)
+    wrong = []
+    for s, sequence in enumerate(problem.sequences):
+        for position in sequence:
+            position[0].append((0, 0.75))  # no ties
+        paths, steps = naive.all_paths(problem, sequence, local)
+        best = paths[steps.sum(1).argmax()]
+        problem.gold[s] = best.tolist() if s % 2 else problem.gold[s]
+        wrong.append((best != problem.gold[s]).sum())
+    loss = evaluate(problem, local)[1]
+    assert (loss.token_errors, loss.sequence_errors) == (sum(wrong), np.count_nonzero(wrong))
+
+
+@pytest.mark.parametrize("threshold", [0.05, 0.5, 2.0, np.inf])
+@pytest.mark.parametrize("form", ["plain", "real", "partial"])
+def test_screening_loses_no_coordinate(threshold, form):
+    problem = naive.generate(4, 5, 4, n=30, n_observations=40, fill=0.1, real=form == "real")
+    if form == "partial":
+        hide_labels(problem)
+    weights, wanted = problem.weights(np.float32), naive.gradient(problem)
+    got = evaluate(problem)[0].gradient(weights, threshold)
+    chosen, kept = problem.dense(got.keys, 1) > 0, problem.dense(*weights) != 0
+    assert (np.diff(got.keys) > 0).all()
+    assert chosen[kept | (np.abs(wanted) > threshold + 1e-4)].all()
+    assert not chosen[~kept & (np.abs(wanted) < threshold - 1e-4)].any()
+    assert problem.dense(*got[:2])[chosen] == pytest.approx(wanted[chosen], abs=1e-4)
+
+
+def bundled_problem():
+    problem = naive.generate(0, 9, 3, n=400, n_observations=30, scale=0.3)
+    random = np.random.default_rng(0)
+    for sequence in problem.sequences:
+        for t, (unigrams, _) in enumerate(sequence):
+            word = random.integers(6)
+            family = [(word, 1.0), (6 + word % 3, 1.0), (9 + word % 2, 1.0), (0, 1.0)]
+            sequence[t] = (family[: random.integers(2, 5)] + unigrams, family)
+    return problem
+
+
+def test_bundles_change_nothing():
+    problem = bundled_problem()
+    corpus = problem.corpus()
+    for rows in (corpus.unigrams, corpus.links.rows):
+        assert len(bundle(rows, 30, 1000).rows.ids) < 0.8 * len(rows.ids)
+    objective, loss = evaluate(problem)
+    assert loss.value == pytest.approx(naive.loss(problem), rel=1e-6)
+    assert full_gradient(problem, objective) == pytest.approx(naive.gradient(problem), abs=5e-4)
+
+
+def test_threads_and_memory_bands_change_no_bit(monkeypatch):
+    problem = bundled_problem()
+    problem.sequences, problem.gold, problem.importance = (
+        problem.sequences * 30,
+        problem.gold * 30,
+        np.ones(12000),
+    )
+    objective, loss = evaluate(problem)
+    wanted = objective.gradient(NOTHING, 0.1)
+    monkeypatch.setattr(pair_gradient, "BYTES_PER_THREAD", 1000)
+    monkeypatch.setattr(unigram_gradient, "BYTES_PER_THREAD", 100)
+    objective, again = evaluate(problem, threads=3)
+    assert again == loss
+    for got, array in zip(objective.gradient(NOTHING, 0.1), wanted, strict=True):
+        assert np.array_equal(got, array)

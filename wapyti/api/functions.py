@@ -1,0 +1,116 @@
+"""Training, loading and cross-validating, with the command line's options as keywords."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from wapyti.api.model import Model
+from wapyti.errors import DataError, OptionError
+from wapyti.features.memory import Sentence
+from wapyti.features.patterns import Patterns, read_patterns
+from wapyti.features.strings import to_bytes
+from wapyti.files import Path
+from wapyti.model.storage import load_model, load_patterns
+from wapyti.monitor import Monitor, Progress
+from wapyti.options import make_options
+from wapyti.training.cross_validation import Search, Table
+from wapyti.training.data import Source
+from wapyti.training.job import Job, run, save_state
+
+
+class Tuned(NamedTuple):
+    """What `cross_validate` returns."""
+
+    table: Table  #: `str` prints it; `rows` has each setting's scores and `best` the winner's
+    model: Model | None  #: with `refit`, the best setting's, trained on all the data
+
+
+def load(path: Path) -> Model:
+    """Open a model file of wapyti's or Wapiti's."""
+    return Model(load_model(path))
+
+
+def train(
+    data: Source,
+    labels: Iterable[Sequence[str]] | None = None,
+    *,
+    pattern: Path | Sequence[str] | None = None,
+    model: Model | Path | None = None,
+    devel: Source | None = None,
+    rstate: Path | None = None,
+    sstate: Path | None = None,
+    cluster: str | None = None,
+    callback: Callable[[Progress], object] | None = None,
+    **options: Any,
+) -> Model:
+    """Train a model, as `wapyti train` does.
+
+    `data` and `devel` are paths, or sequences [sequence][row][column] of str whose last column is
+    the label. `labels` [sequence][row] may give the labels of `data` apart. `pattern` is a path, or
+    a list of lines. `callback` is given each iteration's Progress, and stops training by returning
+    true. The other options have the command line's long names, such as `rho1` and `min_count`.
+    """
+    start = load(model) if isinstance(model, str | os.PathLike) else model
+    settings, patterns = make_options(options), _patterns(pattern)
+    parameters = start.parameters if start else None
+    job = Job(_joined(data, labels), settings, patterns, parameters, devel, rstate, sstate, cluster)
+    trained = run(job, Monitor(callback))
+    save_state(job, trained)
+    result = Model(trained.model, trained.history)
+    if trained.failure:
+        trained.failure.model = result
+        raise trained.failure
+    return result
+
+
+def cross_validate(
+    data: Source,
+    labels: Iterable[Sequence[str]] | None = None,
+    *,
+    pattern: Path | Sequence[str] | None = None,
+    folds: int = 5,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    metric: str = "accuracy",
+    refit: bool = False,
+    cluster: str | None = None,
+    **options: Any,
+) -> Tuned:
+    """Score every combination of `grid` by k-fold cross-validation, as `wapyti cv` does.
+
+    The data and options are as for `train`. `metric`, "accuracy" or "f1", picks the best.
+    """
+    search = Search(make_options(options), grid or {}, folds, metric, Monitor())
+    table = search.run(_joined(data, labels), _patterns(pattern), cluster)
+    if not refit:
+        return Tuned(table, None)
+    trained = search.refit(table)
+    return Tuned(table, Model(trained.model, trained.history))
+
+
+def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:
+    if pattern is None:
+        return None
+    if isinstance(pattern, str) and "\n" in pattern:
+        pattern = [pattern]
+    if isinstance(pattern, str | os.PathLike):
+        return load_patterns(pattern)
+    return read_patterns(to_bytes("\n".join(pattern)), "pattern")
+
+
+def _joined(data: Source, labels: Iterable[Sequence[str]] | None) -> Source:
+    if labels is None:
+        return data
+    if isinstance(data, str | os.PathLike):
+        raise OptionError("a file has its labels in its last column, so `labels` must be left out")
+    return _with_labels(data, labels)
+
+
+def _with_labels(data: Iterable[Sentence], labels: Iterable[Sequence[str]]) -> Iterator[Sentence]:
+    for number, (rows, names) in enumerate(zip_longest(data, labels)):
+        if rows is None or names is None or len(rows) != len(names):
+            raise DataError(f"sequence {number}: the rows and the labels differ in number")
+        # A row that is a bare str goes on as it is, to be refused with its place.
+        yield [
+            row if isinstance(row, str) else [*row, y] for row, y in zip(rows, names, strict=True)
+        ]

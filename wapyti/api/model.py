@@ -1,0 +1,213 @@
+"""A trained model, as Python programs use it."""
+
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wapyti.errors import DataError
+from wapyti.features.columns import Batch, split
+from wapyti.features.encoder import Last
+from wapyti.features.memory import Sentence, batches_of
+from wapyti.features.strings import to_bytes, to_str
+from wapyti.files import Path, open_output
+from wapyti.lattice.weights import unpack
+from wapyti.limits import PRECISION
+from wapyti.model.dump import write_dump
+from wapyti.model.parameters import Parameters
+from wapyti.model.patch import apply_patch
+from wapyti.model.reading import parse_model
+from wapyti.model.storage import save_model
+from wapyti.model.writing import write_model
+from wapyti.monitor import Progress
+from wapyti.options import checked
+from wapyti.tagging.decoder import Decoder, Settings
+from wapyti.tagging.decoding import Decoding
+from wapyti.tagging.records import Describer, Record
+
+Known = Sequence[str | None]  # a label for each position, or None where the model chooses
+Feature = tuple[str, str | None, str]  # observation, previous label or None, label
+
+
+class Model:
+    """Comes from `wapyti.train` or `wapyti.load`. It never changes, so threads may share it.
+
+    A sequence is a list of rows, and a row a list of tokens, one per column. The labelling methods
+    take `post` (choose labels by their marginals), `constrain` ("bio" or "bilou") and `force` (a
+    label or None for each row). Probabilities are conditioned on the last two.
+    """
+
+    def __init__(self, parameters: Parameters, history: Sequence[Progress] = ()) -> None:
+        self.parameters = parameters
+        self.history = list(history)  #: the training iterations; a loaded model has none
+        self.labels = [to_str(label) for label in parameters.labels.tolist()]
+
+    @property
+    def type(self) -> str:
+        """crf, memm or maxent."""
+        return self.parameters.type
+
+    @property
+    def patterns(self) -> list[str]:
+        return [to_str(source) for source in self.parameters.patterns.sources]
+
+    def label(
+        self,
+        rows: Sentence,
+        *,
+        post: bool = False,
+        constrain: str | None = None,
+        force: Known | None = None,
+    ) -> list[str]:
+        """The label of each row."""
+        forced = None if force is None else [force]
+        return self.label_batch([rows], post=post, constrain=constrain, force=forced)[0]
+
+    def label_batch(
+        self,
+        sequences: Iterable[Sentence],
+        *,
+        post: bool = False,
+        constrain: str | None = None,
+        force: Sequence[Known] | None = None,
+    ) -> list[list[str]]:
+        """`label` for many sequences, which is much faster than a call for each."""
+        sequences = list(sequences)
+        results: list[list[str]] = [[] for _ in sequences]
+        for batch, decoding in self._decode(sequences, force, post=post, constrain=constrain):
+            labels = self._names[decoding.paths[0]].tolist()
+            numbers = batch.origin[decoding.bounds[:-1]].tolist()
+            for number, (a, b) in zip(numbers, pairwise(decoding.edges.tolist()), strict=True):
+                results[number] = labels[a:b]
+        return results
+
+    def marginals(
+        self, rows: Sentence, *, constrain: str | None = None, force: Known | None = None
+    ) -> NDArray[np.float64]:
+        """[rows, labels]: the probability of each label, in the order of `labels`."""
+        for _, decoding in self._decode_one(rows, force, constrain=constrain):
+            return decoding.marginals.copy()
+        return np.empty((0, len(self.labels)))
+
+    def nbest(
+        self,
+        rows: Sentence,
+        n: int,
+        *,
+        post: bool = False,
+        constrain: str | None = None,
+        force: Known | None = None,
+    ) -> list[tuple[list[str], float]]:
+        """The n best labellings, or all if there are fewer, each with its probability."""
+        for _, decoding in self._decode_one(rows, force, post=post, constrain=constrain, nbest=n):
+            paths, chances = self._names[decoding.paths].tolist(), decoding.probabilities()[:, 0]
+            return list(zip(paths, chances.tolist(), strict=True))[: decoding.found[0]]
+        return [([], 1.0)]
+
+    def describe(
+        self,
+        rows: Sentence,
+        *,
+        post: bool = False,
+        constrain: str | None = None,
+        force: Known | None = None,
+    ) -> Record:
+        """What `label --json` prints: tokens, labels, marginals, probability and spans."""
+        for batch, decoding in self._decode_one(rows, force, post=post, constrain=constrain):
+            return next(self._describer.records(decoding, batch))
+        return {"tokens": [], "labels": [], "marginals": [], "probability": 1.0, "spans": []}
+
+    def weights(self) -> dict[Feature, float]:
+        """The weights that are not zero, by (observation, previous label or None, label)."""
+        model = self.parameters.compacted()
+        names = np.array([to_str(name) for name in model.observations.tolist()], object)
+        owners, previous, labels = unpack(model.weights.keys)
+        before = np.array([*self.labels, None], object)[previous]
+        features = zip(names[owners], before, self._names[labels], strict=True)
+        return dict(zip(features, model.weights.values.tolist(), strict=True))
+
+    def updated(self, weights: Mapping[Feature, float]) -> "Model":
+        """A model with these weights set, as `wapyti update` makes."""
+        lines = (
+            f"{name}\t{'#' if previous is None else previous}\t{label}\t{weight}"
+            for (name, previous, label), weight in weights.items()
+        )
+        patch = split(to_bytes("\n".join(lines)), "weights")
+        return Model(apply_patch(self.parameters, [patch]))
+
+    def compacted(self) -> "Model":
+        """A model without the observations that have no weight. It labels the same."""
+        return Model(self.parameters.compacted(), self.history)
+
+    def save(self, path: Path) -> None:
+        """Write Wapiti's model format. An existing file is replaced only once all is written."""
+        save_model(self.parameters, path)
+
+    def dump(self, path: Path, *, prec: int = 5, all: bool = False) -> None:
+        """Write the weights as text, as `wapyti dump` does."""
+        with open_output(path) as file:
+            write_dump(
+                self.parameters, file, checked("prec", prec, int, f"[0, {PRECISION}]"), bool(all)
+            )
+
+    def __repr__(self) -> str:
+        n_weights = len(self.parameters.weights.keys)
+        return f"<wapyti.Model: {self.type}, {len(self.labels)} labels, {n_weights:,} weights>"
+
+    # A pickle holds the model file, so it opens in every later release.
+    def __getstate__(self) -> dict[str, Any]:
+        write_model(self.parameters, file := io.BytesIO())
+        return {"file": file.getvalue(), "history": [tuple(step) for step in self.history]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        history = [Progress(*step) for step in state["history"]]
+        Model.__init__(self, parse_model(state["file"], "pickled model"), history)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.parameters)
+
+    @cached_property
+    def _names(self) -> NDArray[np.object_]:
+        return np.array(self.labels, object)
+
+    @cached_property
+    def _describer(self) -> Describer:
+        return Describer(self.decoder.labels)
+
+    def _decode_one(
+        self, rows: Sentence, force: Known | None, **how: Any
+    ) -> Iterator[tuple[Batch, Decoding]]:
+        return self._decode([rows], None if force is None else [force], **how)
+
+    def _decode(
+        self, sequences: list[Sentence], force: Sequence[Known] | None, **how: Any
+    ) -> Iterator[tuple[Batch, Decoding]]:
+        settings = Settings(force=force is not None, **how)
+        if force is not None and len(force) != len(sequences):
+            raise DataError(f"force has {len(force)} sequences, and the data {len(sequences)}")
+        for batch in batches_of(sequences):
+            # Under --me every row is a sequence; results here are still by the caller's.
+            corpus = self.decoder.encoder.encode(batch, Last.DATA)._replace(bounds=batch.bounds)
+            if force is not None:
+                for first, end in pairwise(batch.bounds.tolist()):
+                    corpus.gold[first:end] = self._forced(force, batch.origin[first], end - first)
+            for decoding in self.decoder.decode_rows(batch, corpus, settings):
+                yield batch, decoding
+
+    def _forced(self, force: Sequence[Known], number: int, n_rows: int) -> list[int]:
+        ids = {None: -1, **{label: y for y, label in enumerate(self.labels)}}
+        if len(force[number]) != n_rows:
+            raise DataError(
+                f"sequence {number}: {len(force[number])} forced labels for {n_rows} rows"
+            )
+        for position, label in enumerate(force[number]):
+            if not isinstance(label, str | None) or label not in ids:
+                raise DataError(
+                    f"sequence {number}, position {position}: the model has no label {label!r}"
+                )
+        return [ids[label] for label in force[number]]

@@ -1,0 +1,73 @@
+"""wapyti cv"""
+
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from wapyti.cli.shared import FILE, check_files, common, training_options
+from wapyti.options import TUNABLE, Options
+
+
+def _parse_grid(
+    ctx: click.Context, option: click.Parameter, items: tuple[str, ...]
+) -> dict[str, list]:
+    kinds = {
+        field.name: field.metadata["kind"] for field in fields(Options) if field.name in TUNABLE
+    }
+    grid = {}
+    for item in items:
+        name, _, values = item.partition("=")
+        name = name.replace("-", "_")
+        if name not in kinds or not values:
+            raise click.BadParameter(f"expected NAME=A,B,... with NAME among {', '.join(kinds)}")
+        convert = click.types.convert_type(kinds[name])
+        grid[name] = [convert(value, option, ctx) for value in values.split(",")]
+    return grid
+
+
+@click.command("cv")
+@click.argument("data", type=FILE, default="-")
+@click.argument("output", type=FILE, required=False, metavar="[MODEL]")
+@click.option("-p", "--pattern", type=FILE, help="Patterns that make the features.")
+@click.option("-k", "--folds", type=int, default=5, show_default=True, help="Number of folds.")
+@click.option(
+    "--grid",
+    multiple=True,
+    metavar="NAME=A,B",
+    callback=_parse_grid,
+    help="Values to try; repeatable.",
+)
+@click.option(
+    "--metric", type=click.Choice(["accuracy", "f1"]), default="accuracy", help="Picks the best."
+)
+@training_options
+@click.option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+@common
+def command(
+    data: str,
+    output: str | None,
+    pattern: str | None,
+    folds: int,
+    grid: dict[str, list],
+    metric: str,
+    cluster: str | None,
+    quiet: bool,
+    **given: Any,
+) -> None:
+    """Cross-validate settings on DATA, and save the best one's MODEL."""
+    options = Options(**given)
+    check_files([data, pattern], [output])
+    from wapyti.cli.console import Console
+    from wapyti.model.storage import load_patterns, save_model
+    from wapyti.monitor import log
+    from wapyti.training.cross_validation import Search
+
+    search = Search(options, grid, folds, metric, Console(quiet))
+    table = search.run(data, load_patterns(pattern) if pattern else None, cluster)
+    click.echo(table, err=output == "-")
+    if output:
+        model = search.refit(table).model
+        log.info("* Save the model")
+        save_model(model, output)
+    log.info("* Done")

@@ -1,0 +1,113 @@
+"""sklearn-crfsuite's input, encoded: per token a dict of features, or a list of their names.
+
+Python looks at each distinct (key, value) once. The loops over all tokens run inside itertools.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, count
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import NO_VALUES, Rows, renumber, starts_of
+from wapyti.errors import DataError
+from wapyti.features.corpus import UNKNOWN, Corpus
+from wapyti.features.strings import to_bytes, to_strings
+from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.transitions import Links
+from wapyti.limits import VALUE
+
+Token = Mapping[str, Any] | Sequence[str]
+TRANSITIONS = to_strings([b"b"])
+
+
+class Encoded(NamedTuple):
+    corpus: Corpus
+    mentions: Rows  # the unigram rows with the values that are 0 or False, which count as seen
+
+
+def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow: bool) -> Encoded:
+    """The sequences that are not empty, without labels. Attribute `a` is the observation `ua`."""
+    try:
+        tokens = list(chain.from_iterable(sequences))
+        lengths, which, items = _distinct_items(tokens)
+        names = [f"u{key}:{value}" if isinstance(value, str) else "u" + key for key, value in items]
+        values = np.array([1 if isinstance(value, str) else value + 0 for _, value in items], float)
+        if values.ndim != 1 or not (np.abs(values) <= VALUE).all():
+            raise ValueError
+        texts = to_strings(list(map(to_bytes, names)))
+    except (TypeError, ValueError, OverflowError):
+        raise _first_fault(sequences) from None
+    ids = observations.add(*texts, grow)
+    mentions = Rows(starts_of(lengths), ids[which] if grow else which, NO_VALUES)
+    ids[values == 0] = -1
+    real = (values[ids >= 0] != 1).any()
+    unigrams = renumber(Rows(mentions.starts, which, values[which] if real else NO_VALUES), ids)
+    n, (shared,) = len(tokens), observations.add(*TRANSITIONS, grow)
+    linked = int(shared >= 0)  # a model whose transitions are all zero has dropped `b`
+    pairs = Rows(np.arange(n + 1) * linked, np.full(n * linked, shared, np.int32), NO_VALUES)
+    bounds = starts_of([len(sequence) for sequence in sequences if len(sequence)])
+    links, gold = Links(pairs, np.zeros(n, np.int32), linked), np.full(n, UNKNOWN, np.int32)
+    return Encoded(Corpus(bounds, unigrams, links, gold), mentions if grow else unigrams)
+
+
+def _distinct_items(tokens: list[Any]) -> tuple[Array, Array, list[tuple[str, Any]]]:
+    """Each token's number of items, which distinct item each is, and those items."""
+    kinds = set(map(type, tokens))
+    if kinds <= {list, tuple}:
+        lengths, which, names = _number(tokens, tokens)
+        return lengths, which, [(name, 1) for name in names]
+    if kinds == {dict}:
+        try:
+            lengths, which, items = _number(tokens, map(dict.items, tokens))
+            if not {tuple, frozenset, bytes} & {type(value) for _, value in items}:
+                return lengths, which, items
+        except TypeError:  # a nested value cannot be hashed
+            pass
+    flat = [list(_flatten("", token)) for token in tokens]
+    return _number(flat, flat)
+
+
+def _number(tokens: list[Any], items: Iterable[Iterable[Any]]) -> tuple[Array, Array, list[Any]]:
+    lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    which = np.fromiter(
+        map(numbers.__getitem__, chain.from_iterable(items)), np.int32, lengths.sum()
+    )
+    return lengths, which, list(numbers)
+
+
+def _flatten(prefix: str, token: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(token, Mapping):
+        for key, value in token.items():
+            if isinstance(value, str | Real | np.bool_):
+                yield prefix + key, value
+            else:
+                yield from _flatten(f"{prefix}{key}:", value)
+    elif isinstance(token, list | tuple | set | frozenset | np.ndarray):
+        for name in sorted(token) if isinstance(token, set | frozenset) else token:
+            yield prefix + name, 1
+    else:
+        raise TypeError
+
+
+def _first_fault(sequences: Sequence[Sequence[Token]]) -> DataError:
+    for number, sequence in enumerate(sequences):
+        if isinstance(sequence, str | Mapping) or not np.iterable(sequence):
+            return DataError(f"sequence {number}: expected a list of tokens, got {sequence!r:.60}")
+        for position, token in enumerate(sequence):
+            place = f"sequence {number}, position {position}"
+            try:
+                for name, value in _flatten("", token):
+                    to_bytes(f"{name}{value}")
+                    if not isinstance(value, str) and not abs(value) <= VALUE:
+                        return DataError(
+                            f"{place}: {name} is {value}, not a number within {VALUE:g}"
+                        )
+            except (TypeError, UnicodeError):
+                expected = "a list of str, or a dict of str, bool, float or nested values"
+                return DataError(f"{place}: expected {expected}, got {token!r:.80}")
+    return DataError("expected a list of sequences, each a list of tokens")

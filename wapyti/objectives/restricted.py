@@ -1,0 +1,48 @@
+"""An objective over a chosen set of weights, such as those seen in the training data."""
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.features.corpus import Corpus
+from wapyti.lattice.weights import BLOCK_BITS, PAIR, Weights, pack
+from wapyti.objectives.base import Gradient, Loss, Objective
+
+
+class Restricted:
+    """Only the weights in `keys` may leave zero, and with `any_unigram` all unigram weights."""
+
+    def __init__(self, objective: Objective, keys: Array, any_unigram: bool) -> None:
+        self.objective, self.any_unigram = objective, any_unigram
+        self._all = Weights(keys, np.ones(len(keys), np.float32))
+        self._keys = np.append(keys, 2 * PAIR)  # so that every search lands on a key
+
+    def evaluate(self, weights: Weights) -> Loss:
+        return self.objective.evaluate(weights)
+
+    def recall(self) -> Array:
+        return self.objective.recall()
+
+    def gradient(self, kept: Weights, threshold: float) -> Gradient:
+        if threshold == 0 and not self.any_unigram:
+            return self.objective.gradient(self._all, np.inf)
+        gradient = self.objective.gradient(kept, threshold)
+        allowed = self._keys[np.searchsorted(self._keys, gradient.keys)] == gradient.keys
+        chosen = np.flatnonzero(allowed | (self.any_unigram & (gradient.keys < PAIR)))
+        return Gradient(*(array[chosen] for array in gradient))
+
+
+def seen_keys(corpus: Corpus, least: float) -> Array:
+    """The weights that fire on the gold paths; if `least` > 0, with values summing to that."""
+    inner = np.ones(len(corpus.gold), bool)
+    inner[corpus.bounds[:-1]] = False
+    rows, pairs, gold = corpus.unigrams, corpus.links.rows, corpus.gold.astype(np.int64)
+    tokens = np.repeat(np.arange(len(gold)), np.diff(pairs.starts))
+    used, tokens = inner[tokens], tokens[inner[tokens]]
+    unigram_keys = rows.ids.astype(np.int64) << BLOCK_BITS | np.repeat(gold, np.diff(rows.starts))
+    keys = np.concatenate([unigram_keys, pack(pairs.ids[used], gold[tokens - 1], gold[tokens])])
+    if least <= 0:
+        keys.sort()
+        return keys[np.diff(keys, prepend=-1) > 0]
+    values = [r.values if len(r.values) else np.ones(len(r.ids)) for r in (rows, pairs)]
+    keys, which = np.unique(keys, return_inverse=True)
+    return keys[np.bincount(which, np.concatenate([values[0], values[1][used]])) >= least]

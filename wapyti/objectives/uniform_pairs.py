@@ -1,0 +1,74 @@
+"""The gradient of pair weights when every token has the same pair observations, as with a bare b.
+
+All then have one gradient. It is summed while evaluating, from lattices that are still in the
+cache and need not be kept.
+"""
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, helper
+from wapyti.compiled.scalar import flatten, local_array
+from wapyti.compiled.threads import Team
+from wapyti.lattice.scores import add_scaled, fill
+from wapyti.lattice.transitions import Transitions, fetch
+from wapyti.lattice.weights import PAIR, Weights, observation_of
+from wapyti.objectives.base import Gradient
+from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
+from wapyti.objectives.selection import Blocks, select
+
+BYTES_AT_ONCE = 1 << 27
+
+
+@helper
+def sum_uniform_pairs(
+    out: Array, spare: Array, bounds: Array, transitions: Transitions, residuals: Residuals
+) -> None:
+    """out = [the pair residuals, the gold pairs' variances], summed over some sequences."""
+    fill(out, 0.0)
+    gold, half, stride = residuals.gold, len(out) // 2, residuals.unigrams.shape[1]
+    slot, n_labels = fetch(transitions, bounds[0]), transitions.n_labels
+    logs, exps = (
+        flatten(transitions.logs[slot][:n_labels]),
+        flatten(transitions.exps[slot][:n_labels]),
+    )
+    run, n, s, end = local_array(gold), 0, 0, bounds[len(bounds) - 1]
+    for t in range(bounds[0], end):
+        if t == bounds[s]:
+            s += 1
+        else:
+            run[n] = t
+            n += 1
+            if gold[t - 1] >= 0 and gold[t] >= 0:
+                out[half + gold[t - 1] * stride + gold[t]] += gold_variance(residuals, t)
+        if n == residuals.longest_run or (n > 0 and t + 1 == end):
+            sum_pair_residuals(spare, logs, exps, 0, run[:n], residuals)
+            add_scaled(out[:half], spare, 1.0)
+            n = 0
+
+
+def add_uniform_gradient(
+    observations: Array,
+    sums: Array,
+    stride: int,
+    kept: Weights,
+    threshold: float,
+    out: Gradient,
+    team: Team,
+) -> None:
+    """Append to `out`. `observations` are any token's, and `sums` has a row per task."""
+    total = sums.sum(axis=0, dtype=float).reshape(2, -1)
+    total[1] += total[0]
+    known = observation_of(kept.keys[np.searchsorted(kept.keys, PAIR) :])
+    owners = np.union1d(observations, known[np.diff(known, prepend=-1) > 0])
+    counts = np.bincount(np.searchsorted(owners, observations), minlength=len(owners))
+    step = max(1, BYTES_AT_ONCE // total.nbytes)
+    for first in range(0, len(owners), step):
+        blocks = np.outer(counts[first : first + step], total).astype(np.float32)
+        tasks = np.array([0, len(blocks)])
+        select(
+            Blocks(blocks, owners[first : first + step], tasks, PAIR, stride),
+            kept,
+            threshold,
+            out,
+            team,
+        )
