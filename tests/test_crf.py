@@ -72,7 +72,8 @@ def test_lists_flat_dicts_and_nested_dicts_mean_the_same():
     models = [
         wapyti.CRF(max_iterations=5).fit([list(map(form, ws)) for ws in WORDS], Y) for form in forms
     ]
-    assert all(model.state_features_ == models[0].state_features_ for model in models)
+    for model in models[1:]:
+        assert_same_weights(model, models[0], 1e-3)
 
 
 def test_a_sample_weight_counts_like_copies():

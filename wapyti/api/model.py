@@ -200,7 +200,7 @@ class Model:
                 yield batch, decoding
 
     def _forced(self, force: Sequence[Known], number: int, n_rows: int) -> list[int]:
-        ids = {None: -1, **{label: y for y, label in enumerate(self.labels)}}
+        ids = {label: y for y, label in enumerate([None, *self.labels], -1)}
         if len(force[number]) != n_rows:
             raise DataError(
                 f"sequence {number}: {len(force[number])} forced labels for {n_rows} rows"

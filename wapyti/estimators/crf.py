@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from wapyti.api.model import Model
-from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError, WapytiError
-from wapyti.estimators.attributes import TRANSITIONS, Encoded, Token, encode
-from wapyti.features.corpus import FOREIGN, Corpus
-from wapyti.features.strings import to_bytes, to_strings
+from wapyti.estimators.attributes import TRANSITIONS, Token, encode
+from wapyti.estimators.targets import Labels, aligned, labelled, sample_weights
+from wapyti.features.corpus import Corpus
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import pack
 from wapyti.limits import LABELS
@@ -35,7 +34,6 @@ except ImportError as error:
     raise ImportError("wapyti.CRF needs scikit-learn: pip install scikit-learn") from error
 
 Sequences = Iterable[Sequence[Token]]
-Labels = Iterable[Sequence[str]]
 
 
 class NotFittedError(WapytiError, exceptions.NotFittedError):
@@ -113,12 +111,12 @@ class CRF(BaseEstimator):
         start = self.model_.parameters if self.warm_start and hasattr(self, "model_") else None
         model = make_plan(None, start, options).model
         labels, observations = Vocabulary.of(model.labels), model.observation_ids()
-        targets, weights = _aligned(sequences, y), _sample_weights(sample_weight, len(sequences))
+        targets, weights = aligned(sequences, y), sample_weights(sample_weight, len(sequences))
         for number in np.flatnonzero(
             weights < 1e-20
         ):  # as if absent, and later ones keep their numbers
             sequences[number] = targets[number] = []
-        corpus, mentions = _labelled(sequences, targets, labels, observations, True)
+        corpus, mentions = labelled(sequences, targets, labels, observations, True)
         if sample_weight is not None:
             corpus = corpus._replace(importance=weights[[len(tokens) > 0 for tokens in sequences]])
         if corpus.n_sequences == 0 or len(labels) > LABELS:
@@ -129,8 +127,8 @@ class CRF(BaseEstimator):
             raise DataError("X_dev and y_dev go together")
         if X_dev is not None and y_dev is not None:
             development = list(X_dev)
-            encoded = _labelled(
-                development, _aligned(development, y_dev), labels, observations, False
+            encoded = labelled(
+                development, aligned(development, y_dev), labels, observations, False
             )
             held_out = likelihood(encoded.corpus, model, team, True)
         objective: Objective = likelihood(corpus, model, team)
@@ -167,8 +165,8 @@ class CRF(BaseEstimator):
     def score(self, X: Sequences, y: Labels, sample_weight: Sequence[float] | None = None) -> float:
         """The share of tokens that get their label."""
         predicted = self.predict(X)
-        gold = _aligned(predicted, y)
-        weights = _sample_weights(sample_weight, len(gold))
+        gold = aligned(predicted, y)
+        weights = sample_weights(sample_weight, len(gold))
         right = [sum(map(str.__eq__, *pair)) for pair in zip(predicted, gold, strict=True)]
         return float(weights @ right / (weights @ list(map(len, gold)) or 1))
 
@@ -255,48 +253,6 @@ class CRF(BaseEstimator):
     def _report(self, progress: Progress) -> None:
         if self.verbose:
             print(progress, file=sys.stderr)
-
-
-def _aligned(sequences: Sequence[Sequence[Any]], y: Labels) -> list[Sequence[str]]:
-    labels = list(y)
-    if len(labels) != len(sequences):
-        raise DataError(f"X has {len(sequences)} sequences, and y {len(labels)}")
-    for number, (tokens, names) in enumerate(zip(sequences, labels, strict=True)):
-        if not hasattr(tokens, "__len__"):
-            raise DataError(f"sequence {number}: expected a list of tokens, got {tokens!r:.60}")
-        if isinstance(names, str) or not hasattr(names, "__len__") or len(tokens) != len(names):
-            raise DataError(
-                f"sequence {number}: expected a list of {len(tokens)} labels, got {names!r:.60}"
-            )
-        if not set(map(type, names)) <= {str, np.str_}:
-            for position, name in enumerate(names):
-                if not isinstance(name, str):
-                    raise DataError(
-                        f"sequence {number}, position {position}: a label is a str, got {name!r}"
-                    )
-    return labels
-
-
-def _labelled(
-    sequences: list[Sequence[Token]],
-    y: Labels,
-    labels: Vocabulary,
-    observations: Vocabulary,
-    grow: bool,
-) -> Encoded:
-    corpus, mentions = encode(sequences, observations, grow)
-    names = list(map(to_bytes, chain.from_iterable(y)))
-    gold = labels.add(*to_strings(names), grow)
-    return Encoded(corpus._replace(gold=np.where(gold < 0, np.int32(FOREIGN), gold)), mentions)
-
-
-def _sample_weights(given: Sequence[float] | None, n: int) -> Array:
-    weights = np.ones(n) if given is None else np.array(given, float)
-    if weights.shape != (n,):
-        raise DataError(f"sample_weight needs one number for each of the {n} sequences")
-    for number in np.flatnonzero(~((weights >= 0) & (weights <= 1e9)))[:1]:
-        raise DataError(f"sequence {number}: its weight, {weights[number]}, is not in [0, 1e9]")
-    return weights
 
 
 def _cut(sequences: list[Sequence[Token]], parts: Iterable[list[Any]]) -> list[list[Any]]:

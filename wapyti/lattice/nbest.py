@@ -34,7 +34,8 @@ def next_best(
 ) -> int:
     """Given `best` and paths[0] from `viterbi`, fill the other rows of paths [n_best, tokens].
 
-    The sequence's labels start at column `at`. Returns how many paths exist, at most n_best. Rows past that repeat the last.
+    The sequence's labels start at column `at`. Returns how many paths exist, at most n_best.
+    Rows past that repeat the last.
     """
     regrets, places = queue
     n_best, n = len(paths), len(scores)

@@ -60,7 +60,7 @@ def fetch(transitions: Transitions, token: int) -> int:
     wanted = transitions.links.sets[token]
     slot = 0
     if len(transitions.held) > 1:
-        slot = np.int64(np.uint32(wanted) % np.uint32(len(transitions.held)))
+        slot = wanted % len(transitions.held)
     if transitions.held[slot] != wanted:
         _build(transitions, token, slot)
     return slot

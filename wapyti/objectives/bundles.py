@@ -80,7 +80,7 @@ def _combinations(rows: Rows, places: Array) -> tuple[Array, Array]:
 @inline
 def _entry(rows: Rows, t: int, place: int) -> int:
     k = rows.starts[t] + place
-    return np.int64(rows.ids[k]) if k < rows.starts[t + 1] else -1
+    return rows.ids[k] if k < rows.starts[t + 1] else -1
 
 
 @kernel

@@ -152,7 +152,7 @@ def _descend(
             change += lane_sum(paid)
             first, end, noise = tokens.starts[owner], tokens.starts[owner + 1], 0.0
             for k in range(first, end):
-                t = np.int64(tokens.ids[k])
+                t = tokens.ids[k]
                 s = memory.sequence_of[t]
                 if not is_pair:
                     score_unigrams(
@@ -204,7 +204,7 @@ def _gather_pairs(
     matrix = memory.blocks[2][:width]
     fill(out, 0.0)
     for k in range(tokens.starts[owner], tokens.starts[owner + 1]):
-        t, x = np.int64(tokens.ids[k]), value_of(tokens, k)
+        t, x = tokens.ids[k], value_of(tokens, k)
         if t > corpus.bounds[memory.sequence_of[t]]:
             held = fetch(transitions, t)
             logs, exps = (

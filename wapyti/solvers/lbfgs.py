@@ -31,6 +31,7 @@ from wapyti.solvers.state import State, W, span_of, vectors_of
 
 G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature + 1; then (step, gradient change) pairs
 SUFFICIENT = 1e-4  # Armijo's share of the predicted decrease
+MIX = 0.3  # the newest curvature's share of the running mean
 NEGLIGIBLE = 1e-9  # a relative decrease that float32 cannot show
 
 
@@ -112,12 +113,13 @@ class _Search:
     def _direction(self) -> tuple[Array, float, bool]:
         """The two-loop recursion. Also the slope along it, and whether any history was of use.
 
-        Coordinates leave the free set, so a pair's s.y is taken anew, and may no longer be positive.
+        Coordinates leave the free set, so a pair's s.y is taken anew: it may have turned negative.
         """
         state, team, rho1 = self.state, self.team, self.rhos[0]
         q = np.empty(state.rows.shape[1], np.float32)
         state.sweep(team, _steepest, q, rho1)
-        used, scale, row, factor = [], 1.0, W, 0.0
+        used: list[tuple[int, float, float]] = []
+        scale, row, factor = 1.0, W, 0.0
         for s in reversed(self.facts["order"]):
             sq, sy, yy, _ = state.sweep(team, _update, q, row, factor, 0.0, s, s + 1)
             row, factor = s + 1, -sq / sy if sy > 1e-10 * yy > 0 else 0.0
@@ -143,7 +145,7 @@ class _Search:
 def _absorb(
     queue: Array, rows: Array, sums: Array, new: Gradient, change: int, rho1: float, rho2: float
 ) -> None:
-    """Take a gradient in. Newcomers, whose H is 0, get no change. Sums: |pseudo-gradient|^2, |w|^2."""
+    """Take a gradient in. Newcomers (H = 0) get no change. Sums: |pseudo-gradient|^2, |w|^2."""
     for task in claim(queue):
         slope = size = splat(rows, 0)
         for i in vectors_of(task, rows):
@@ -156,9 +158,6 @@ def _absorb(
             pseudo = pseudo_gradient(w, g, rho1)
             slope, size = slope + pseudo * pseudo, size + w * w
         sums[task, 0], sums[task, 1] = lane_sum(slope), lane_sum(size)
-
-
-MIX = 0.3
 
 
 @kernel

@@ -1,6 +1,6 @@
 """k-fold cross-validation over a grid of options, with features extracted once."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -152,6 +152,7 @@ class Search:
             (np.flatnonzero(fold_of != f), np.flatnonzero(fold_of == f)) for f in range(self.folds)
         ]
         walks = [_Walk(*part, path) for part in parts for path in paths]
+        results: Iterator[Iterable[tuple[int, Array, int]]]
         if cluster:
             results = spread(cluster, _walk_all, self.data, walks)
         else:
@@ -186,7 +187,9 @@ class _Silent(Monitor):
 
 
 def _walk_all(data: Dataset, walk: _Walk) -> list[tuple[int, Array, int]]:
-    return list(_walk(data, walk, _Silent(Monitor())))
+    """On a worker, which runs as many of these at once as it has threads."""
+    settings = [(i, replace(options, nthread=options.nthread or 1)) for i, options in walk.settings]
+    return list(_walk(data, walk._replace(settings=settings), _Silent(Monitor())))
 
 
 def _walk(data: Dataset, walk: _Walk, monitor: Monitor) -> Iterator[tuple[int, Array, int]]:

@@ -72,25 +72,25 @@ def fit(
             while not reason:
                 if iterate := next(iterates):
                     weights = _finite(iterate, options)
-                    errors = (held_out.evaluate(weights) if held_out else iterate.loss).percentages
+                    loss = held_out.evaluate(weights) if held_out else iterate.loss
+                    error, sequence_error = loss.percentages
                     active, now = int(np.count_nonzero(weights.values != 0)), time.perf_counter()
-                    times, last = (now - last, now - began), now
-                    history.append(
-                        Progress(len(history) + 1, iterate.logged, active, *errors, *times)
-                    )
+                    figures = iterate.logged, active, error, sequence_error, now - last, now - began
+                    history.append(Progress(len(history) + 1, *figures))
+                    last = now
                     monitor.report(history[-1])
                     advance(1)
-                    reason = stopping.reason(iterate.objective, errors[0])
+                    reason = stopping.reason(iterate.objective, error)
                     if len(history) == options.maxiter:
                         reason = reason or f"reached the limit of {options.maxiter} iterations"
                 if monitor.interrupted:
                     reason = "asked to stop"
         except Finished as finished:
             reason = str(finished)
-        except ClusterError as error:
+        except ClusterError as lost:
             if not history:
                 raise
-            reason, failure = "the cluster failed", error
+            reason, failure = "the cluster failed", lost
     monitor.stopped(reason)
     del iterates, stopping, state
     return Fit(weights.nonzero().astype(np.float64), history, failure)
