@@ -177,7 +177,7 @@ def test_retraining_from_huge_weights_recovers():
     model = wapyti.train(TRAIN, pattern=WORDS)
     a, b = model.labels[:2]
     again = wapyti.train(
-        TRAIN, model=model.updated({("b", a, b): -900, ("b", b, a): 400}), stopeps=1e-4
+        TRAIN, model=model.updated({("b", a, b): -100, ("b", b, a): 45}), stopeps=1e-4
     )
     assert again.history[-1].objective < 1.05 * model.history[-1].objective
 

@@ -50,7 +50,7 @@ def stack_rows(parts: Sequence[Rows]) -> Rows:
 def renumber(rows: Rows, new_ids: Array) -> Rows:
     """Replace each id by new_ids[id] (int32). Entries with a negative id, old or new, go."""
     out = Rows(np.empty_like(rows.starts), np.empty_like(rows.ids), np.empty_like(rows.values))
-    n = _renumber(rows, new_ids, out)
+    n = _renumber(rows, new_ids if len(new_ids) else np.zeros(1, np.int32), out)
     return Rows(out.starts, out.ids[:n], out.values[:n])
 
 
@@ -72,10 +72,10 @@ def _renumber(rows: Rows, new_ids: Array, out: Rows) -> int:
     n = 0
     out.starts[0] = 0
     for i in range(len(rows.starts) - 1):
-        for k in range(rows.starts[i], rows.starts[i + 1]):
-            old = rows.ids[k]
-            new = new_ids[old] if old >= 0 else -1
-            out.ids[n] = new
+        for k in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
+            gone = rows.ids[k] >> 31  # -1 or 0: a branch here would often be mispredicted
+            new = new_ids[np.uint32(rows.ids[k] & ~gone)] | gone
+            out.ids[np.uint64(n)] = new
             if len(rows.values):
                 out.values[n] = rows.values[k]
             n += new >= 0

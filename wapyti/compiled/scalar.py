@@ -21,11 +21,19 @@ def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any],
     return cgutils.get_item_pointer(context, builder, kind, view, index, boundscheck=True)
 
 
+def item_address(context: Any, builder: Any, sig: Any, args: Any, span: int) -> Any:
+    """`address` for an intrinsic whose first arguments are an array and an index, or a tuple."""
+    array, at = sig.args[:2]
+    if isinstance(at, types.BaseTuple):
+        parts = zip(cgutils.unpack_tuple(builder, args[1]), at, strict=True)
+    else:
+        parts = zip([args[1]], [at], strict=True)
+    index = [context.cast(builder, x, kind, types.int64) for x, kind in parts]
+    return address(context, builder, array, args[0], index, span)
+
+
 def _word_address(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    at = context.cast(builder, args[1], sig.args[1], types.int64)
-    return builder.bitcast(
-        address(context, builder, sig.args[0], args[0], [at], 8), I64.as_pointer()
-    )
+    return builder.bitcast(item_address(context, builder, sig, args, 8), I64.as_pointer())
 
 
 @intrinsic
@@ -60,18 +68,18 @@ def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start loading matrix[row, column] into the cache."""
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start loading array[at] into the cache."""
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        pointer, i32 = address(context, builder, matrix, args[0], list(args[1:]), 1), ir.IntType(32)
+        pointer, i32 = item_address(context, builder, sig, args, 1), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(
             function, [builder.bitcast(pointer, cgutils.voidptr_t), i32(0), i32(3), i32(1)]
         )
 
-    return types.void(matrix, types.int64, types.int64), build
+    return types.void(array, at), build
 
 
 @intrinsic

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from wapyti.compiled.scalar import I64, address
+from wapyti.compiled.scalar import I64, item_address
 
 LANES = 8
 I32 = ir.IntType(32)
@@ -204,14 +204,8 @@ lane_min = _function(_fold(smaller), 1, lambda kind: kind.dtype)
 
 
 def _pointer(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    array, at = sig.args[:2]
-    if isinstance(at, types.BaseTuple):
-        parts = zip(cgutils.unpack_tuple(builder, args[1]), at, strict=True)
-    else:
-        parts = zip([args[1]], [at], strict=True)
-    index = [context.cast(builder, x, kind, types.int64) for x, kind in parts]
-    first = address(context, builder, array, args[0], index, LANES)
-    return builder.bitcast(first, context.get_value_type(Vector(array.dtype)).as_pointer())
+    kind = context.get_value_type(Vector(sig.args[0].dtype))
+    return builder.bitcast(item_address(context, builder, sig, args, LANES), kind.as_pointer())
 
 
 @intrinsic

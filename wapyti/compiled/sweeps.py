@@ -77,7 +77,7 @@ class _Emitter:
                 for offset in range(0, width, 2 * LANES)
             ]
             chains = [
-                [self._total(where, lanes, start or 0.0 if i else start) for where, lanes in pieces]
+                [self.total(where, lanes, start or 0.0 if i else start) for where, lanes in pieces]
                 for i in range(2 if merge and 2 * width <= self.tile else 1)
             ]
 
@@ -103,7 +103,7 @@ class _Emitter:
 
         self._each_tile(tile)
 
-    def _total(self, where: Any, lanes: int, start: float | None) -> Any:
+    def total(self, where: Any, lanes: int, start: float | None) -> Any:
         kind = ir.VectorType(self.item, lanes)
         first = self.vector(0, [where], lanes) if start is None else constant(kind, start)
         return cgutils.alloca_once_value(self.builder, first)
@@ -115,7 +115,13 @@ class _Emitter:
         if self.tile > narrow:
             with cgutils.for_range_slice(builder, I64(0), covered, I64(self.tile)) as (at, _):
                 tile(at, self.tile)
-        with cgutils.for_range_slice(builder, covered, width, I64(narrow)) as (at, _):
+        self.narrow_tiles(covered, width, narrow, tile)
+
+    def narrow_tiles(
+        self, start: Any, width: Any, narrow: int, tile: Callable[[Any, int], None]
+    ) -> None:
+        builder = self.builder
+        with cgutils.for_range_slice(builder, start, width, I64(narrow)) as (at, _):
             whole, done = builder.append_basic_block(), builder.append_basic_block()
             switch = builder.switch(builder.sub(width, at), whole)
             for lanes in range(LANES, narrow + 1, LANES):
@@ -190,17 +196,39 @@ def add_variances(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any
 
 
 @intrinsic
-def weigh_rows(_: Any, out: Any, matrix: Any, rows: Any, weights: Any, n: Any) -> Any:
-    """out = sum of weights[rows[k]] * matrix[rows[k]] for k < n."""
+def sum_outer(_: Any, out: Any, left: Any, right: Any, rows: Any, n: Any, low: Any) -> Any:
+    """out[p * width + c] = sum of left[r, low + p] * right[r, c] over r in rows[:n].
+
+    `width` is right's. A step takes four values of p, so that each load serves several products.
+    """
 
     def emit(e: _Emitter) -> None:
-        def pick(k: Any) -> tuple[Any, Any]:
-            row = e.scalar(2, k)
-            return row, e.scalar(3, row)
+        b, width = e.builder, e.length(2, 1)
+        height = b.udiv(e.length(0), width)
+        last = b.sub(height, I64(1))
 
-        e.sweep(e.args[4], pick, e.multiply_add, 0.0, add)
+        def tile(at: Any, lanes: int) -> None:
+            columns = [b.add(at, I64(c)) for c in range(0, lanes, LANES)]
+            with cgutils.for_range_slice(b, I64(0), height, I64(4)) as (first, _):
+                ps = [b.add(first, I64(i)) for i in range(4)]  # past the end, repeat the last
+                ps = [b.select(b.icmp_signed("<", p, last), p, last) for p in ps]
+                totals = [[e.total(c, LANES, 0.0) for c in columns] for _ in ps]
+                with cgutils.for_range(b, e.args[4]) as loop:
+                    row = e.scalar(3, loop.index)
+                    xs = [e.vector(2, [row, c], LANES) for c in columns]
+                    for p, mine in zip(ps, totals, strict=True):
+                        one = e.vector(1, [row, b.add(p, e.args[5])], 1)
+                        factor = shuffle(b, one, one, [0] * LANES)
+                        for x, total in zip(xs, mine, strict=True):
+                            b.store(e.multiply_add(b.load(total), factor, x, at), total)
+                for p, mine in zip(ps, totals, strict=True):
+                    for c, total in zip(columns, mine, strict=True):
+                        where = e.pointer(0, [b.add(b.mul(p, width), c)], LANES)
+                        b.store(b.load(total), where, align=4)
 
-    return types.void(out, matrix, rows, weights, types.int64), _emitting(emit)
+        e.narrow_tiles(I64(0), width, 3 * LANES, tile)
+
+    return types.void(out, left, right, rows, types.int64, types.int64), _emitting(emit)
 
 
 @intrinsic

@@ -64,30 +64,36 @@ def expand(
     """
     n_patterns, n_tokens = len(program.patterns), len(tokens.edges)
     cache, mask = scratch.cache, len(scratch.cache) - 1
-    s = 0
-    for t in range(done, len(out)):
-        while tokens.bounds[s + 1] <= t:
-            s += 1
-        low, high = tokens.bounds[s], tokens.bounds[s + 1]
+    # New observations are numbered row by row. When none is added, going pattern by pattern
+    # keeps the cache small and the branches regular.
+    height, opening = 1 if grow else len(out), 0
+    for top in range(done, len(out), height):
+        while tokens.bounds[opening + 1] <= top:
+            opening += 1
         for k in range(n_patterns):
             first, end = program.patterns[k, FIRST_MARKER], program.patterns[k, END_MARKER]
-            key = 0
-            for m in range(np.uint64(first), np.uint64(end)):
-                key = key * n_tokens + _token(program.markers, m, tokens.cells, t, low, high)
-            key = key * n_patterns + k + 1
-            place = np.uint64((key * MIXER) >> 40 & mask)
-            if cache[place, 0] != key or end - first > scratch.most_markers:
-                length = _spell(program, k, tokens, t, low, high, scratch)
-                if length < 0:
-                    return t, ~k
-                known = table.used[0]
-                observation = intern(table, scratch.string, 0, length, grow)
-                if observation == FULL:
-                    return t, k
-                scratch.births[k] += observation == known
-                cache[place, 0] = key if end - first <= scratch.most_markers else 0
-                cache[place, 1] = observation
-            out[t, k] = cache[place, 1]
+            s, low, high = opening, tokens.bounds[opening], tokens.bounds[opening + 1]
+            for t in range(top, top + height):
+                if t == high:
+                    s += 1
+                    low, high = high, tokens.bounds[s + 1]
+                key = 0
+                for m in range(np.uint64(first), np.uint64(end)):
+                    key = key * n_tokens + _token(program.markers, m, tokens.cells, t, low, high)
+                key = key * n_patterns + k + 1
+                place = np.uint64((key * MIXER) >> 40 & mask)
+                if cache[place, 0] != key or end - first > scratch.most_markers:
+                    length = _spell(program, k, tokens, t, low, high, scratch)
+                    if length < 0:
+                        return t, ~k
+                    known = table.used[0]
+                    observation = intern(table, scratch.string, 0, length, grow)
+                    if observation == FULL:
+                        return t, k
+                    scratch.births[k] += observation == known
+                    cache[place, 0] = key if end - first <= scratch.most_markers else 0
+                    cache[place, 1] = observation
+                out[np.uint64(t), np.uint64(k)] = cache[place, 1]
     return len(out), 0
 
 

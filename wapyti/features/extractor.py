@@ -15,7 +15,7 @@ from wapyti.features.unicode import make_view
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.limits import EXPRESSION_ATOMS, VALUE
 
-CACHE_BITS = 17
+CACHE_BITS = 15
 
 
 class Extractor:

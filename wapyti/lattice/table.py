@@ -91,19 +91,20 @@ def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
         if task > 0:
             begin = first_at_least(keys, ((keys[begin - 1] >> BLOCK_BITS) + 1) << BLOCK_BITS)
         while begin < end:
-            stop, active = begin, 0
-            while stop < len(keys) and keys[stop] >> BLOCK_BITS == keys[begin] >> BLOCK_BITS:
-                active += values[stop] != 0
+            block, stop, active = keys[begin] >> BLOCK_BITS, begin, 0
+            while stop < len(keys) and keys[np.uint64(stop)] >> BLOCK_BITS == block:
+                active += values[np.uint64(stop)] != 0
                 stop += 1
             if active and width > NARROW and active * FILL < width:
                 table.slots[observation_of(keys[begin])] = ~begin
             elif active:
                 slot = fetch_add(n_blocks, 1)
                 table.slots[observation_of(keys[begin])] = slot
+                row = table.blocks[slot]
                 for c in range(0, width, LANES):
-                    store(table.blocks, (slot, c), splat(values, 0))
-                for i in range(begin, stop):
-                    table.blocks[slot, offset_of(keys[i], table.stride)] = values[i]
+                    store(row, c, splat(values, 0))
+                for i in range(np.uint64(begin), np.uint64(stop)):
+                    row[np.uint64(offset_of(keys[i], table.stride))] = values[i]
             begin = stop
 
 

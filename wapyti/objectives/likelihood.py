@@ -21,7 +21,7 @@ from wapyti.objectives.base import Gradient, Loss
 from wapyti.objectives.bundles import Bundled, bundle
 from wapyti.objectives.pair_gradient import PairGradient
 from wapyti.objectives.residuals import Residuals, find_residuals, make_residuals, weight_of
-from wapyti.objectives.selection import Index, no_gradient
+from wapyti.objectives.selection import Index, Selection
 from wapyti.objectives.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
 from wapyti.objectives.unigram_gradient import add_unigram_gradient
 
@@ -130,17 +130,15 @@ class Likelihood:
         )
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
-        out, rest = no_gradient(), (kept, threshold)
-        add_unigram_gradient(
-            self._unigram_index, self.residuals, self.heaviest, *rest, out, self.team
-        )
+        out = Selection(kept, threshold, self.team)
+        add_unigram_gradient(self._unigram_index, self.residuals, self.heaviest, out)
         if not self._uniform:
-            self._pair_gradient.add(self._pairs, self._shifts, *rest, out, self.team)
+            self._pair_gradient.add(self._pairs, self._shifts, out)
         elif self._block or (kept.keys[-1:] >= PAIR).any():
             rows, none = self.corpus.links.rows, np.zeros((1, 2 * self.n_labels * self.stride))
             sums, shared = self._pair_sums if self._block else none, rows.ids[: rows.starts[:2][-1]]
-            add_uniform_gradient(shared, sums, self.stride, *rest, out, self.team)
-        return out
+            add_uniform_gradient(shared, sums, self.stride, out)
+        return out.gradient()
 
     def recall(self) -> Array:
         gold = self.corpus.gold

@@ -12,23 +12,22 @@ import numpy as np
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import Rows, value_of
 from wapyti.compiled.simd import LANES, aligned, load, store, vexp
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.threads import claim, split_by_cost
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.table import Table, add_columns
 from wapyti.lattice.transitions import Links
-from wapyti.lattice.weights import LABEL_BITS, PAIR, Weights
-from wapyti.objectives.base import Gradient
+from wapyti.lattice.weights import LABEL_BITS, PAIR
 from wapyti.objectives.bundles import Bundled
 from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
-from wapyti.objectives.selection import Blocks, Index, select
+from wapyti.objectives.selection import Blocks, Index, Selection
 
 BYTES_PER_THREAD = 1 << 27  # of dense gradient held at once
 BYTES_IN_PARTS = 1 << 24
 
 
 class Runs(NamedTuple):
-    tokens: Array  # int32: those that open no sequence, by set
+    tokens: Array  # int32: those that open no sequence, set by set
     starts: Array  # run r is tokens[starts[r]:starts[r + 1]]
 
 
@@ -56,16 +55,9 @@ class PairGradient:
         self.runs = Runs(tokens, starts)
         self._costs = (starts + 16 * np.arange(len(starts))) * self.stride * n_labels
 
-    def add(
-        self,
-        table: Table,
-        shifts: Array,
-        kept: Weights,
-        threshold: float,
-        out: Gradient,
-        team: Team,
-    ) -> None:
-        """Append to `out`. `shifts` are those that the forward pass took from each matrix."""
+    def add(self, table: Table, shifts: Array, out: Selection) -> None:
+        """`shifts` are those that the forward pass took from each matrix."""
+        kept, threshold, team = out.kept, out.threshold, out.team
         # Two lattices can agree on every label and still differ on pairs: no bound holds.
         bound = -1.0 if self.residuals.n_lattices == 2 and threshold < np.inf else threshold
         owners, tasks = self.index.screen(self.residuals.miss, kept, bound, team)
@@ -83,7 +75,7 @@ class PairGradient:
         n_bands = min(
             -(-row_bytes * self.n_labels // (BYTES_PER_THREAD * team.size)), self.n_labels
         )
-        first = len(out.keys)
+        first = out.size
         for rows in np.array_split(np.arange(self.n_labels), n_bands):
             low, height = int(rows[0]), len(rows)
             sums = aligned(n_parts * len(owners), 2 * height * self.stride, np.float32)
@@ -95,12 +87,10 @@ class PairGradient:
             blocks = Blocks(sums[:n_owners], owners, tasks, PAIR | low << LABEL_BITS, self.stride)
             team.run(_total, len(all_tasks) - 1, sums, len(owners), all_tasks)
             self.index.add_bundles(blocks, sums[n_owners : len(owners)], team)
-            select(blocks, kept, threshold, out, team)
+            out.add(blocks)
             del sums, blocks
         if n_bands > 1:
-            order = np.argsort(out.keys[first:], kind="stable")
-            for array in out:
-                array[first:] = array[first:][order]
+            out.sort_from(first)
 
 
 @kernel

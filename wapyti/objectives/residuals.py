@@ -11,7 +11,7 @@ import numpy as np
 from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import LANES, aligned, lane_max, load, splat, store, vabs, vexp, vmax
-from wapyti.compiled.sweeps import weigh_rows
+from wapyti.compiled.sweeps import sum_outer
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.forward_backward import Posterior, forward_backward
 from wapyti.lattice.scores import add_scaled, fill, keep_only, scale
@@ -149,19 +149,9 @@ def sum_pair_residuals(
         for t in tokens:
             rows[n] = row_of(residuals, k, t)
             n += residuals.log_weights[rows[n]] == 0
-    if n == 1:
-        for p in range(low, high):
-            at, before = (p - low) * width, splat(out, residuals.before[rows[0], p])
-            for c in range(0, width, LANES):
-                store(
-                    out, at + c, load(exps, at + c) * before * load(residuals.ahead, (rows[0], c))
-                )
-    else:
-        for p in range(low, high):
-            at = (p - low) * width
-            weigh_rows(out[at : at + width], residuals.ahead, rows, residuals.before[:, p], n)
-        for c in range(0, len(out), LANES):
-            store(out, c, load(out, c) * load(exps, c))
+    sum_outer(out, residuals.before, residuals.ahead, rows, n, low)
+    for c in range(0, len(out), LANES):
+        store(out, c, load(out, c) * load(exps, c))
     for k in range(residuals.n_lattices if n < residuals.n_lattices * len(tokens) else 0):
         for t in tokens:
             r = row_of(residuals, k, t)

@@ -70,20 +70,38 @@ class Index:
             team.run(_add_bundles, len(blocks.tasks) - 1, blocks, self.holders, sums)
 
 
-def no_gradient() -> Gradient:
-    return Gradient(np.empty(0, np.int64), np.empty(0, np.float32), np.empty(0, np.float32))
+class Selection:
+    """Collects a gradient: the coordinates that are `kept`, or whose size exceeds `threshold`."""
 
+    def __init__(self, kept: Weights, threshold: float, team: Team) -> None:
+        self.kept, self.threshold, self.team, self.size = kept, threshold, team, 0
+        room = len(kept.keys) + LANES
+        self._out = Gradient(np.empty(room, np.int64), *(np.empty(room, np.float32) for _ in "gh"))
 
-def select(blocks: Blocks, kept: Weights, threshold: float, out: Gradient, team: Team) -> None:
-    """Append to `out` the coordinates that are kept or whose gradient exceeds the threshold."""
-    n_tasks = len(blocks.tasks) - 1
-    chosen = np.empty((len(blocks.sums), blocks.sums.shape[1] // 2 // LANES), np.uint8)
-    counts = np.zeros(n_tasks, np.int64)
-    team.run(_choose, n_tasks, blocks, kept, threshold, chosen, counts)
-    starts = starts_of(counts) + len(out.keys)
-    for array in out:
-        array.resize(starts[-1], refcheck=False)  # grows in place: no second copy
-    team.run(_emit, n_tasks, blocks, chosen, starts, out)
+    def add(self, blocks: Blocks) -> None:
+        n_tasks = len(blocks.tasks) - 1
+        chosen = np.empty((len(blocks.sums), blocks.sums.shape[1] // 2 // LANES), np.uint8)
+        counts = np.zeros(n_tasks, np.int64)
+        self.team.run(_choose, n_tasks, blocks, self.kept, self.threshold, chosen, counts)
+        starts = starts_of(counts) + self.size
+        self.size = int(starts[-1])
+        if self.size > len(self._out.keys):
+            self._resize()
+        self.team.run(_emit, n_tasks, blocks, chosen, starts, self._out)
+
+    def sort_from(self, first: int) -> None:
+        """For blocks that did not come in the order of their keys."""
+        order = np.argsort(self._out.keys[first : self.size], kind="stable")
+        for array in self._out:
+            array[first : self.size] = array[first : self.size][order]
+
+    def gradient(self) -> Gradient:
+        self._resize()
+        return self._out
+
+    def _resize(self) -> None:
+        for array in self._out:
+            array.resize(self.size, refcheck=False)  # in place: no second copy
 
 
 @inline
@@ -120,9 +138,14 @@ def _screen(
 ) -> None:
     for task in claim(queue):
         low, high = tasks[task], tasks[task + 1]
-        first = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
-        for i in range(first, first_at_least(kept.keys, kind + (high << BLOCK_BITS))):
-            needed[observation_of(kept.keys[i])] |= kept.values[i] != 0
+        i = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
+        end = first_at_least(kept.keys, kind + (high << BLOCK_BITS))
+        while i < end:
+            key, is_kept = kept.keys[np.uint64(i)], kept.values[np.uint64(i)] != 0
+            needed[np.uint64(observation_of(key))] |= is_kept
+            i += 1
+            if is_kept and i + 7 < end and kept.keys[i + 7] >> BLOCK_BITS == key >> BLOCK_BITS:
+                i += 8  # in a full block, one key is enough
         for observation in range(low, high if threshold < np.inf else low):
             if not needed[observation]:
                 needed[observation] = may_move(tokens, observation, miss, kind != 0, threshold)
@@ -140,15 +163,22 @@ def _choose(
         i = count = 0
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             for j in range(n_bytes):
-                chosen[b, j] = greater_mask(vabs(load(blocks.sums, (b, j * LANES))), threshold)
+                size = vabs(load(blocks.sums, (b, j * LANES)))
+                if threshold == 0:  # also take a gradient that is 0 only for now
+                    size = size + load(blocks.sums, (b, (n_bytes + j) * LANES))
+                chosen[b, j] = greater_mask(size, threshold)
             low = blocks.first_key + (blocks.owners[b] << BLOCK_BITS)
             if i + 64 < len(keys) and keys[i + 64] < low:
                 i = first_at_least(keys, low)
             while i < len(keys) and keys[i] < low:
                 i += 1
-            while i < len(keys) and keys[i] < low + span:
-                at = np.uint32(offset_of(keys[i], stride) - skipped)
-                chosen[b, at >> 3] |= (kept.values[i] != 0) << (at & 7)
+            while i < len(keys) and keys[np.uint64(i)] < low + span:
+                at = offset_of(keys[np.uint64(i)], stride) - skipped
+                byte = np.uint64(b), np.uint64(at >> 3)
+                if chosen[byte] == 255 and i + 7 < len(keys) and keys[i + 7] - keys[i] == 7:
+                    i += 7 - (at & 7)  # the rest of this vector is chosen already
+                elif kept.values[np.uint64(i)] != 0:
+                    chosen[byte] |= 1 << (at & 7)
                 i += 1
             for j in range(n_bytes):
                 count += count_bits(chosen[b, j])

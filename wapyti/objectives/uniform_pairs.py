@@ -8,13 +8,11 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper
 from wapyti.compiled.scalar import flatten, local_array
-from wapyti.compiled.threads import Team
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.transitions import Transitions, fetch
-from wapyti.lattice.weights import PAIR, Weights, observation_of
-from wapyti.objectives.base import Gradient
+from wapyti.lattice.weights import PAIR, observation_of
 from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
-from wapyti.objectives.selection import Blocks, select
+from wapyti.objectives.selection import Blocks, Selection
 
 BYTES_AT_ONCE = 1 << 27
 
@@ -46,29 +44,15 @@ def sum_uniform_pairs(
             n = 0
 
 
-def add_uniform_gradient(
-    observations: Array,
-    sums: Array,
-    stride: int,
-    kept: Weights,
-    threshold: float,
-    out: Gradient,
-    team: Team,
-) -> None:
-    """Append to `out`. `observations` are any token's, and `sums` has a row per task."""
+def add_uniform_gradient(observations: Array, sums: Array, stride: int, out: Selection) -> None:
+    """`observations` are any token's, and `sums` has a row per task."""
     total = sums.sum(axis=0, dtype=float).reshape(2, -1)
     total[1] += total[0]
-    known = observation_of(kept.keys[np.searchsorted(kept.keys, PAIR) :])
+    known = observation_of(out.kept.keys[np.searchsorted(out.kept.keys, PAIR) :])
     owners = np.union1d(observations, known[np.diff(known, prepend=-1) > 0])
     counts = np.bincount(np.searchsorted(owners, observations), minlength=len(owners))
     step = max(1, BYTES_AT_ONCE // total.nbytes)
     for first in range(0, len(owners), step):
         blocks = np.outer(counts[first : first + step], total).astype(np.float32)
         tasks = np.array([0, len(blocks)])
-        select(
-            Blocks(blocks, owners[first : first + step], tasks, PAIR, stride),
-            kept,
-            threshold,
-            out,
-            team,
-        )
+        out.add(Blocks(blocks, owners[first : first + step], tasks, PAIR, stride))

@@ -12,46 +12,40 @@ from wapyti.compiled.rows import Rows, take_rows, value_of
 from wapyti.compiled.scalar import LOCAL, local_array, prefetch
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.sweeps import add_rows, add_variances
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.threads import claim, split_by_cost
 from wapyti.lattice.scores import fill
-from wapyti.lattice.weights import Weights
-from wapyti.objectives.base import Gradient
 from wapyti.objectives.residuals import Residuals
-from wapyti.objectives.selection import Blocks, Index, select
+from wapyti.objectives.selection import Blocks, Index, Selection
 
 BYTES_PER_THREAD = 1 << 23  # of dense gradient held at once
 LOOKAHEAD = 3
 
 
 def add_unigram_gradient(
-    index: Index,
-    residuals: Residuals,
-    heaviest: float,
-    kept: Weights,
-    threshold: float,
-    out: Gradient,
-    team: Team,
+    index: Index, residuals: Residuals, heaviest: float, out: Selection
 ) -> None:
-    """Append to `out`. `heaviest` is the largest sample weight."""
-    stride = residuals.unigrams.shape[1]
-    owners, tasks = index.screen(residuals.miss, kept, threshold, team)
-    work = index.tokens, residuals.unigrams, 1 / heaviest
-    bundles = aligned(len(index.bundles), 2 * stride, np.float32)
-    blocks = Blocks(bundles, index.bundles, index.bundle_tasks, 0, stride)
-    if threshold == np.inf:  # only a few keys may be wanted, as in a cluster's second round
+    """`heaviest` is the largest sample weight."""
+    stride, team = residuals.unigrams.shape[1], out.team
+
+    def gathered(owners: Array, tasks: Array) -> Blocks:
+        blocks = Blocks(aligned(len(owners), 2 * stride, np.float32), owners, tasks, 0, stride)
+        team.run(_gather, len(tasks) - 1, index.tokens, residuals.unigrams, 1 / heaviest, blocks)
+        return blocks
+
+    owners, tasks = index.screen(residuals.miss, out.kept, out.threshold, team)
+    if out.threshold == np.inf:  # only a few keys may be wanted, as in a cluster's second round
         used = np.flatnonzero(np.bincount(take_rows(index.holders, owners).ids))
-        sums, cuts = aligned(len(used), 2 * stride, np.float32), np.searchsorted(used, blocks.tasks)
-        team.run(_gather, len(cuts) - 1, *work, Blocks(sums, index.bundles[used], cuts, 0, stride))
-        bundles[used] = sums
+        bundles = aligned(len(index.bundles), 2 * stride, np.float32)
+        bundles[used] = gathered(
+            index.bundles[used], np.searchsorted(used, index.bundle_tasks)
+        ).sums
     else:
-        team.run(_gather, len(blocks.tasks) - 1, *work, blocks)
+        bundles = gathered(index.bundles, index.bundle_tasks).sums
     for first, last in pairwise(split_by_cost(tasks * 8 * stride, BYTES_PER_THREAD * team.size)):
         group = tasks[first : last + 1]
-        sums = aligned(group[-1] - group[0], 2 * stride, np.float32)
-        blocks = Blocks(sums, owners[group[0] : group[-1]], group - group[0], 0, stride)
-        team.run(_gather, len(group) - 1, *work, blocks)
+        blocks = gathered(owners[group[0] : group[-1]], group - group[0])
         index.add_bundles(blocks, bundles, team)
-        select(blocks, kept, threshold, out, team)
+        out.add(blocks)
 
 
 @inline
@@ -63,7 +57,7 @@ def gather(out: Array, tokens: Rows, observation: int, residuals: Array, inverse
     while k < end:
         n = LOCAL if end - k > LOCAL else end - k
         for i in range(n):
-            factors[i] = value_of(tokens, k + i)
+            factors[np.uint64(i)] = value_of(tokens, k + i)
         add_rows(out[:width], residuals, tokens.ids[k:], factors, n, 0)
         add_variances(out[width:], residuals, tokens.ids[k:], factors, n, inverse)
         k += n
@@ -71,14 +65,17 @@ def gather(out: Array, tokens: Rows, observation: int, residuals: Array, inverse
 
 @kernel
 def _gather(queue: Array, tokens: Rows, residuals: Array, inverse: float, blocks: Blocks) -> None:
-    last = min(residuals.shape[1], 64) - 1
+    last = residuals.shape[1] - 1 if residuals.shape[1] < 64 else 63
     for task in claim(queue):
-        end = blocks.tasks[task + 1]
-        for b in range(blocks.tasks[task], end):
+        stop = blocks.tasks[task + 1]
+        for b in range(blocks.tasks[task], stop):
             # Most lists are short and their rows far apart, so waiting for memory is the cost.
-            soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < end else b]
-            first, stop = tokens.starts[soon], tokens.starts[soon + 1]
-            for k in range(first, stop if stop < first + 32 else first + 32):
-                for c in range(last, -16, -16):
-                    prefetch(residuals, tokens.ids[k], c if c > 0 else 0)
+            later = blocks.owners[b + 3 * LOOKAHEAD if b + 3 * LOOKAHEAD < stop else b]
+            if tokens.starts[later] < len(tokens.ids):
+                prefetch(tokens.ids, tokens.starts[later])
+            soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < stop else b]
+            k, end = tokens.starts[soon], tokens.starts[soon + 1]
+            for j in range(np.uint64(k), np.uint64(end if end < k + 32 else k + 32)):
+                prefetch(residuals, (tokens.ids[j], 0))
+                prefetch(residuals, (tokens.ids[j], last))
             gather(blocks.sums[b], tokens, blocks.owners[b], residuals, inverse)

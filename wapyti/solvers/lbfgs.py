@@ -29,8 +29,9 @@ from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
 from wapyti.solvers.state import State, W, span_of, vectors_of
 
-G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature + 1; then (step, gradient change) pairs
+G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature; then (step, gradient change) pairs
 SUFFICIENT = 1e-4  # Armijo's share of the predicted decrease
+FLOOR = 0.1  # added to the curvature, which is nearly 0 for rare features
 MIX = 0.3  # the newest curvature's share of the running mean
 NEGLIGIBLE = 1e-9  # a relative decrease that float32 cannot show
 
@@ -81,7 +82,8 @@ class _Search:
     def take_gradient(self) -> None:
         state, facts = self.state, self.facts
         threshold = math.inf if self.options.clip else self.options.rho1
-        gradient = state.follow(self.objective.gradient(state.row(W), threshold), self.team)
+        kept = state.row(H if threshold == 0 else W)  # without L1, no coordinate leaves
+        gradient = state.follow(self.objective.gradient(kept, threshold), self.team)
         change = facts["order"][-1] + 1 if facts["pending"] else -1
         slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, *self.rhos)
         facts["pending"] = False
@@ -150,7 +152,7 @@ def _absorb(
         slope = size = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, h = load(rows, (W, i)), load(rows, (H, i))
-            g, fresh = load(new.values, i) + w * rho2, load(new.curvature, i) + (1 + rho2)
+            g, fresh = load(new.values, i) + w * rho2, load(new.curvature, i) + (FLOOR + rho2)
             if change >= 0:
                 store(rows, (change, i), where_positive(h, g - load(rows, (G, i)), 0.0))
             store(rows, (G, i), g)
@@ -189,11 +191,11 @@ def _update(
                 load(rows, (b, i)),
             )
             if scale != 0:
-                x = x * scale / vmax(load(rows, (H, i)), 1.0)
+                x = x * scale / vmax(load(rows, (H, i)), FLOOR)
             store(q, i, x)
             aq, ab = aq + u * x, ab + u * v
             if a != b:
-                bb = bb + v * v / vmax(load(rows, (H, i)), 1.0)
+                bb = bb + v * v / vmax(load(rows, (H, i)), FLOOR)
         sums[task, 0], sums[task, 1], sums[task, 2] = lane_sum(aq), lane_sum(ab), lane_sum(bb)
 
 

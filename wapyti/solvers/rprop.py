@@ -17,8 +17,8 @@ from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
 from wapyti.solvers.state import State, W, vectors_of
 
-STEP, LAST_SIGN, LAST_W, LAST_G = 1, 2, 3, 4  # rows; a newcomer's step is 0
-N_ROWS = 5
+STEP, LAST_SIGN, LAST_W, LAST_G, STIR = 1, 2, 3, 4, 5  # rows; a newcomer's step is 0
+N_ROWS = 6
 FIRST_STEP = 0.1
 
 
@@ -41,13 +41,12 @@ def solve(
     )
     first_step = min(max(FIRST_STEP, options.stpmin), options.stpmax)
     state.begin(start, N_ROWS, team)
-    steps = state.row(STEP).values
-    steps[steps == 0] = first_step
+    state.rows[STIR] += np.abs(state.rows[W])
     value = objective.evaluate(state.row(W)).value + penalty(state.row(W), rules.rho1, rules.rho2)
     state.continues(value)
     while True:
-        # A coordinate stays once it has moved, since its step size is what has been learnt.
-        gradient = state.follow(objective.gradient(state.row(STEP), rules.rho1), team)
+        # A coordinate that has rested at zero for two steps leaves, and forgets its step size.
+        gradient = state.follow(objective.gradient(state.row(STIR), rules.rho1), team)
         out = np.empty(state.rows.shape[1], np.float32)
         pulls, moved, *_ = state.sweep(team, _step, gradient.values, rules, first_step, out)
         weights = Weights(state.keys, out[: len(state.keys)])
@@ -95,4 +94,5 @@ def _step(
             store(rows, (LAST_SIGN, i), sign)
             store(rows, (LAST_W, i), w)
             store(rows, (LAST_G, i), g)
+            store(rows, (STIR, i), vabs(x) + vabs(w))
         sums[task, 0], sums[task, 1] = lane_sum(pulls), lane_sum(moved)

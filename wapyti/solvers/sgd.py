@@ -11,7 +11,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import value_of
-from wapyti.compiled.scalar import flatten, local_array
+from wapyti.compiled.scalar import flatten, local_array, prefetch
 from wapyti.compiled.simd import LANES, aligned, load, store, vmax, vmin
 from wapyti.compiled.threads import Team
 from wapyti.features.corpus import Corpus
@@ -100,6 +100,10 @@ def _descend(
         first, end = corpus.bounds[order[i]], corpus.bounds[order[i] + 1]
         scores, spare = memory.rows[: end - first], memory.rows[end - first :]
         score_unigrams(scores, memory.blank, table, rows, first)
+        for k in range(np.uint64(rows.starts[first]), np.uint64(rows.starts[end])):
+            slot = table.slots[np.uint32(rows.ids[k])]
+            prefetch(memory.paid, (slot, 0))
+            prefetch(memory.paid, (slot, table.stride - 1))
         residuals.window[0] = first
         find_residuals(scores, transitions, first, residuals, spare)
         for t in range(first, end):

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from wapyti.compiled.jit import Array
 from wapyti.options import Options
 
-MOVING = 0.02  # an objective that falls by this share in 5 iterations has not settled
-PLATEAU_WINDOW = 10
+MOVING = 0.02  # an objective that falls by this share over the window has not settled
+LONG_WINDOW = 10
 PLATEAU_STRICTNESS = 200  # on a plateau, the objective must move this many times less
 
 
@@ -36,7 +36,7 @@ class Stopping:
                 reason += f" over {options.objwin} iterations"
         if options.stopwin and len(self.history) >= options.stopwin and options.algo != "svm":
             errors = [error for _, error in self.history[-options.stopwin :]]
-            settled = self.held_out or self._fall(min(options.stopwin, 5)) < max(
+            settled = self.held_out or self._fall(min(options.stopwin, LONG_WINDOW)) < max(
                 MOVING, options.stopeps
             )
             if max(errors) - min(errors) < options.stopeps and settled:
@@ -44,7 +44,7 @@ class Stopping:
                 reason += f" over {options.stopwin} iterations"
         if reason and self._on_plateau():
             strict = options.stopeps / PLATEAU_STRICTNESS
-            window = PLATEAU_WINDOW if strict < MOVING else 1
+            window = LONG_WINDOW if strict < MOVING else 1
             return reason if self._fall(window) < strict else None
         return reason
 
