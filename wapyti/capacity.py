@@ -26,7 +26,7 @@ def available() -> int:
 
 
 def require(needed: float, job: str, advice: str) -> None:
-    if needed > (limit := available()):
+    if needed > 1e7 and needed > (limit := available()):  # small jobs are not worth the asking
         raise ResourceError(
             f"{job} needs about {needed / 1e9:,.1f} GB of memory, and {limit / 1e9:,.1f} GB "
             f"is available; {advice}"

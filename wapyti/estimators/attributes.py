@@ -41,6 +41,12 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
         texts = to_strings(list(map(to_bytes, names)))
     except (TypeError, ValueError, OverflowError):
         raise _first_fault(sequences) from None
+    if grow and not values.all():
+        # Items that can drop out go last, so that the others keep their places and form bundles.
+        optional = np.array([not isinstance(value, str) for _, value in items])[which]
+        which = which[
+            np.argsort(np.repeat(2 * np.arange(len(tokens)), lengths) + optional, kind="stable")
+        ]
     ids = observations.add(*texts, grow)
     mentions = Rows(starts_of(lengths), ids[which] if grow else which, NO_VALUES)
     ids[values == 0] = -1

@@ -19,6 +19,7 @@ from wapyti.limits import LABELS
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
+from wapyti.objectives.likelihood import Wants
 from wapyti.objectives.restricted import Restricted, seen_keys
 from wapyti.options import ALGORITHMS, RESUMABLE, Options, checked
 from wapyti.tagging.decoder import Settings
@@ -59,7 +60,8 @@ class CRF(BaseEstimator):
     n_jobs: threads; all cores by default.
     verbose: print each iteration on stderr.
 
-    After `fit`, `model_` is a `wapyti.Model` in which attribute `a` is the observation `ua`.
+    After `fit`, `model_` is a `wapyti.Model` in which attribute `a` is the observation `ua`. Its
+    history has training errors only if `verbose`.
     """
 
     model_: Model
@@ -130,8 +132,10 @@ class CRF(BaseEstimator):
             encoded = labelled(
                 development, aligned(development, y_dev), labels, observations, False
             )
-            held_out = likelihood(encoded.corpus, model, team, True)
-        objective: Objective = likelihood(corpus, model, team)
+            held_out = likelihood(encoded.corpus, model, team, Wants.ERRORS)
+        # L-BFGS stops by the objective alone, so it needs errors only to show them.
+        wants = Wants.BOTH if self.verbose or options.stopwin else Wants.LOSS
+        objective: Objective = likelihood(corpus, model, team, wants)
         if options.algo in RESUMABLE:
             seen = corpus if self.min_freq else corpus._replace(unigrams=mentions)
             objective = self._restrict(objective, seen, model, observations)

@@ -45,6 +45,10 @@ def link(pairs: Rows) -> Links:
         return Links(pairs, np.zeros(n, np.int32), 0)
     if len(pairs.values) and (pairs.values != 1).any():
         return Links(pairs, np.arange(n, dtype=np.int32), n)
+    width = pairs.starts[1]
+    if (pairs.starts[1:] - pairs.starts[:-1] == width).all():
+        if (pairs.ids[width:] == pairs.ids[:-width]).all():  # the usual case, told cheaply
+            return Links(pairs, np.zeros(n, np.int32), 1)
     text = np.concatenate([pairs.ids, np.zeros(2, np.int32)]).view(np.uint8)
     edges = pairs.starts * 4
     distinct = Vocabulary()

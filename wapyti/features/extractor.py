@@ -26,6 +26,7 @@ class Extractor:
         self.births = np.zeros(len(patterns.items), np.int64)
         markers = [marker for pattern in patterns.items for marker in pattern.markers]
         self._columns = sorted({marker.column for marker in markers})
+        self._offsets = np.array(self._columns, np.int64)
         self._views: dict[tuple[str, bytes, bool], set[int]] = {}  # and the columns they read
         self._text = bytearray()
         self._markers: list[list[int]] = []
@@ -69,14 +70,14 @@ class Extractor:
         n, n_patterns = batch.n_rows, len(self.births)
         words = Vocabulary(min(n * len(self._columns) + SPECIAL_TOKENS.size, 1 << 15))
         words.add(*SPECIAL_TOKENS)
-        fields = batch.fields((batch.first_fields[:-1, None] + self._columns).astype(int).ravel())
+        fields = batch.fields((batch.first_fields[:-1, None] + self._offsets).ravel())
         cells = words.add(*fields).reshape(n, len(self._columns))
         pieces = np.zeros((len(self._views), len(words), 2), np.int64)
         if self.patterns.unicode:
             self._run_unicode_views(batch, words, cells, pieces)
         edges = words.table.edges[: len(words) + 1]
         tokens = Tokens(words.table.text, edges, cells, batch.bounds, pieces)
-        longest = int((edges[1:] - edges[:-1]).max())
+        longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
         scratch = Scratch(
             np.zeros((1 << min((n * n_patterns).bit_length(), CACHE_BITS), 2), np.int64),
             (62 - n_patterns.bit_length()) // len(edges).bit_length(),

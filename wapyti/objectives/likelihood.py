@@ -1,6 +1,7 @@
 """The negative log-likelihood of a corpus, on this machine's threads."""
 
 import math
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,6 +30,14 @@ BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
 PAIR_SUM_BYTES = 1 << 27
 
 
+class Wants(Enum):
+    """Whether to find (the loss, the errors). What is not found counts as 0."""
+
+    BOTH = True, True
+    LOSS = True, False
+    ERRORS = False, True
+
+
 class _Scratch(NamedTuple):
     transitions: Transitions
     rows: Array  # [3 * longest + 1, stride]
@@ -38,7 +47,7 @@ class _Scratch(NamedTuple):
 
 
 class Likelihood:
-    """An Objective. `local` makes it a MEMM's. With `errors_only`, `evaluate` gives no value."""
+    """An Objective. `local` makes it a MEMM's. `wants` can spare `evaluate` some work."""
 
     def __init__(
         self,
@@ -47,10 +56,10 @@ class Likelihood:
         n_labels: int,
         team: Team,
         local: bool = False,
-        errors_only: bool = False,
+        wants: Wants = Wants.BOTH,
     ) -> None:
         self.corpus, self.n_observations, self.n_labels = corpus, n_observations, n_labels
-        self.team, self.local, self.errors_only = team, local, errors_only
+        self.team, self.wants = team, wants
         self.stride, self.longest = padded(n_labels), corpus.longest
         self.blank = blank_row(n_labels, np.float32)
         self.heaviest = float(corpus.importance.max()) if len(corpus.importance) else 1.0
@@ -94,7 +103,7 @@ class Likelihood:
     def _windows(self) -> list[Residuals]:
         """Each thread's. Pairs that vary are summed later, so all their lattices are kept."""
         n_threads = min(self.team.size, max(len(self._tasks) - 1, 1))
-        if self.errors_only or not self._block:
+        if self.wants is Wants.ERRORS or not self._block:
             return [self.residuals] * n_threads
         if not self._uniform:
             return [self.residuals.with_window(len(self.corpus.gold))] * n_threads
@@ -119,10 +128,10 @@ class Likelihood:
             )
             for window in self._windows
         ]
-        summed = self._uniform and not self.errors_only
+        summed = self._uniform and self.wants is not Wants.ERRORS
         self._pair_sums = aligned(n_tasks * summed, 2 * self._block, np.float32)
         totals = np.zeros((n_tasks, 3))
-        work = self._tasks, corpus, unigrams, self.blank, self.errors_only, self._pair_sums
+        work = self._tasks, corpus, unigrams, self.blank, *self.wants.value, self._pair_sums
         self.team.run(_evaluate, n_tasks, *work, self.predicted, totals, each=scratch)
         value, tokens, sequences = totals.sum(axis=0).tolist()
         return Loss(
@@ -153,7 +162,8 @@ def _evaluate(
     corpus: Corpus,
     table: Table,
     blank: Array,
-    errors_only: bool,
+    with_loss: bool,
+    with_errors: bool,
     pair_sums: Array,
     predicted: Array,
     totals: Array,
@@ -171,11 +181,12 @@ def _evaluate(
             scores, spare, gold = scratch.rows[:n], scratch.rows[n:], corpus.gold[first : first + n]
             score_unigrams(scores, blank, table, corpus.unigrams, first)
             sure = False
-            if not errors_only:
+            if with_loss:
                 loss = find_residuals(scores, transitions, first, residuals, spare)
                 total += weight_of(residuals, first) * loss
                 # A path that holds over half the probability is the best one.
                 sure = loss < math.log(2) - 0.01 and residuals.n_lattices < 2
+            sure |= not with_errors
             path = gold if sure else scratch.path[:n]
             if not sure:
                 if residuals.n_lattices == 0:

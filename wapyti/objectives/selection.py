@@ -165,7 +165,7 @@ def _choose(
             for j in range(n_bytes):
                 size = vabs(load(blocks.sums, (b, j * LANES)))
                 if threshold == 0:  # also take a gradient that is 0 only for now
-                    size = size + load(blocks.sums, (b, (n_bytes + j) * LANES))
+                    size = size + vabs(load(blocks.sums, (b, (n_bytes + j) * LANES)))
                 chosen[b, j] = greater_mask(size, threshold)
             low = blocks.first_key + (blocks.owners[b] << BLOCK_BITS)
             if i + 64 < len(keys) and keys[i + 64] < low:

@@ -15,6 +15,7 @@ from wapyti.features.corpus import FOREIGN, Corpus, take
 from wapyti.features.patterns import Patterns
 from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Monitor, Progress, log
+from wapyti.objectives.likelihood import Wants
 from wapyti.options import TUNABLE, Options, checked
 from wapyti.training.budget import check_memory
 from wapyti.training.data import (
@@ -207,7 +208,9 @@ def _walk(data: Dataset, walk: _Walk, monitor: Monitor) -> Iterator[tuple[int, A
     new_labels[seen] = np.arange(len(seen))
     training = _without_rare(training._replace(gold=new_labels[training.gold]), data, options)
     test, team = take(data.corpus, walk.test), Team(options.nthread)
-    held_out = likelihood(test._replace(gold=np.full_like(test.gold, FOREIGN)), model, team, True)
+    held_out = likelihood(
+        test._replace(gold=np.full_like(test.gold, FOREIGN)), model, team, Wants.ERRORS
+    )
     objective, weights = likelihood(training, model, team), no_weights()
     for i, options in walk.settings:
         weights = fit(objective, weights, options, team, monitor).weights

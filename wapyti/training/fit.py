@@ -16,7 +16,7 @@ from wapyti.limits import WEIGHT
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood import Likelihood
+from wapyti.objectives.likelihood import Likelihood, Wants
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate
 from wapyti.solvers.state import State
@@ -41,10 +41,10 @@ class Fit(NamedTuple):
 
 
 def likelihood(
-    corpus: Corpus, model: Parameters, team: Team, errors_only: bool = False
+    corpus: Corpus, model: Parameters, team: Team, wants: Wants = Wants.BOTH
 ) -> Likelihood:
     sizes = model.observations.size, model.labels.size
-    return Likelihood(corpus, *sizes, team, model.type == "memm", errors_only)
+    return Likelihood(corpus, *sizes, team, model.type == "memm", wants)
 
 
 def fit(

@@ -11,6 +11,7 @@ from wapyti.files import Path, check_output, name_of, open_output, read_bytes
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress, log
 from wapyti.objectives.base import Objective
+from wapyti.objectives.likelihood import Wants
 from wapyti.options import RESUMABLE, Options
 from wapyti.solvers.state import State, W
 from wapyti.training.budget import check_memory
@@ -57,7 +58,10 @@ def run(job: Job, monitor: Monitor) -> Trained:
         if job.devel is not None:
             log.info("* Load development data")
             corpus = read_held_out(job.devel, model, options, monitor)
-            summary["devel"], held_out = corpus.n_sequences, likelihood(corpus, model, team, True)
+            summary["devel"], held_out = (
+                corpus.n_sequences,
+                likelihood(corpus, model, team, Wants.ERRORS),
+            )
         start, state = model.weights, None if job.sstate is None else State()
         if job.rstate is not None and saved is not None:
             from wapyti.solvers.state_file import parse_state
