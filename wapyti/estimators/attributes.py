@@ -5,6 +5,7 @@ Python looks at each distinct (key, value) once. The loops over all tokens run i
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, count
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array
-from wapyti.compiled.rows import NO_VALUES, Rows, renumber, starts_of
+from wapyti.compiled.rows import NO_VALUES, Rows, ranges, renumber, starts_of
 from wapyti.errors import DataError
 from wapyti.features.corpus import UNKNOWN, Corpus
 from wapyti.features.strings import to_bytes, to_strings
-from wapyti.features.vocabulary import Vocabulary
+from wapyti.features.vocabulary import Vocabulary, number_rows
 from wapyti.lattice.transitions import Links
 from wapyti.limits import VALUE
 
@@ -64,26 +65,42 @@ def _distinct_items(tokens: list[Any]) -> tuple[Array, Array, list[tuple[str, An
     """Each token's number of items, which distinct item each is, and those items."""
     kinds = set(map(type, tokens))
     if kinds <= {list, tuple}:
-        lengths, which, names = _number(tokens, tokens)
-        return lengths, which, [(name, 1) for name in names]
+        which, names = _number(chain.from_iterable(tokens))
+        return _lengths(tokens), which, [(name, 1) for name in names]
     if kinds == {dict}:
-        try:
-            lengths, which, items = _number(tokens, map(dict.items, tokens))
-            if not {tuple, frozenset, bytes} & {type(value) for _, value in items}:
-                return lengths, which, items
-        except TypeError:  # a nested value cannot be hashed
-            pass
+        with suppress(TypeError):
+            return _lengths(tokens), *_dict_items(tokens)
     flat = [list(_flatten("", token)) for token in tokens]
-    return _number(flat, flat)
+    return _lengths(flat), *_number(chain.from_iterable(flat))
 
 
-def _number(tokens: list[Any], items: Iterable[Iterable[Any]]) -> tuple[Array, Array, list[Any]]:
-    lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
-    numbers: dict[Any, int] = defaultdict(count().__next__)
-    which = np.fromiter(
-        map(numbers.__getitem__, chain.from_iterable(items)), np.int32, lengths.sum()
+def _dict_items(tokens: list[dict[str, Any]]) -> tuple[Array, list[tuple[str, Any]]]:
+    """Raises TypeError if a value is nested.
+
+    Tokens have few distinct lists of keys, and keys share values. Numbering the two apart keeps
+    Python's tables small, and makes no tuple per item.
+    """
+    value_of, values = _number(chain.from_iterable(map(dict.values, tokens)))
+    if {tuple, frozenset, bytes} & set(map(type, values)):
+        raise TypeError
+    shape_of, shapes = _number(map(tuple, tokens))
+    key_of, keys = _number(chain.from_iterable(shapes))
+    key_of = key_of[ranges(starts_of(_lengths(shapes)), shape_of)[1]]
+    which, pairs = number_rows(np.column_stack([key_of, value_of]))
+    firsts, seconds = pairs.T.tolist()
+    return which, list(
+        zip(map(keys.__getitem__, firsts), map(values.__getitem__, seconds), strict=True)
     )
-    return lengths, which, list(numbers)
+
+
+def _lengths(items: list[Any]) -> Array:
+    return np.fromiter(map(len, items), np.int64, len(items))
+
+
+def _number(items: Iterable[Any]) -> tuple[Array, list[Any]]:
+    """Which distinct item each is, and those items."""
+    numbers: dict[Any, int] = defaultdict(count().__next__)
+    return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
 
 
 def _flatten(prefix: str, token: Any) -> Iterator[tuple[str, Any]]:

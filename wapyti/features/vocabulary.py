@@ -62,6 +62,16 @@ class Vocabulary:
         self.table = HashTable(cells, text, edges, used)
 
 
+def number_rows(matrix: Array) -> tuple[Array, Array]:
+    """For int32 [n, width]: which distinct row each is, and those rows in order of appearance."""
+    n, size = len(matrix), 4 * matrix.shape[1]
+    text = np.concatenate([matrix.ravel(), np.zeros(SLACK // 4, np.int32)]).view(np.uint8)
+    edges, distinct = np.arange(0, n * size + 1, size), Vocabulary(n // 16)
+    which = distinct.add(text, edges[:-1], edges[1:])
+    rows = distinct.table.text[: len(distinct) * size].view(np.int32)
+    return which, rows.reshape(-1, matrix.shape[1])
+
+
 @inline
 def _word(text: Array, at: int, end: int) -> int:
     """Up to 8 bytes from text[at], with those from `end` on cleared. Needs at < end."""

@@ -55,7 +55,9 @@ def parse_model(data: bytes, name: str, me: bool = False) -> Parameters:
         observations.packed(),
         no_weights(),
     )
-    return model._replace(weights=file.weights(n_weights, model))
+    weights = file.weights(n_weights, model)
+    del data, file, labels, observations  # sorting needs the room
+    return model._replace(weights=sorted_weights(*weights).nonzero())
 
 
 _BAD_LABELS = f"a model has from 1 to {LABELS:,} labels, all different"
@@ -96,6 +98,7 @@ class _Cursor:
         return self.strings(count, what)
 
     def weights(self, count: int, model: Parameters) -> Weights:
+        """In the order of the file, not yet of their keys."""
         blocks, kinds = model.block_starts(), kinds_of(model.observations)
         room = min(count, len(self.data) // 3)
         keys, values = np.empty(room, np.int64), np.empty(room)
@@ -120,7 +123,7 @@ class _Cursor:
         # only up to its exponent, but "0" alone can only be the start of "0x".
         if count and self.at == len(self.data) and self.data.endswith((b"=0", b"=-0")):
             raise self.error(self.at, "the last weight is cut short")
-        return sorted_weights(keys, values).nonzero()
+        return Weights(keys, values)
 
 
 @inline

@@ -13,8 +13,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, stack_rows
-from wapyti.features.strings import SLACK
-from wapyti.features.vocabulary import MIXER, Vocabulary
+from wapyti.features.vocabulary import MIXER, number_rows
 
 MOST_PLACES = 256
 FEWEST_TOKENS = 4  # rarer combinations save nothing
@@ -67,14 +66,9 @@ def bundle(rows: Rows, n_observations: int, most: int) -> Bundled:
 
 def _combinations(rows: Rows, places: Array) -> tuple[Array, Array]:
     """Which combination each row has at these places, and the combinations [n, places]."""
-    n, size = len(rows.starts) - 1, 4 * len(places)
-    text = np.zeros(n * size + SLACK, np.uint8)
-    _collect(rows, places, text[: n * size].view(np.int32))
-    edges, distinct = np.arange(0, n * size + 1, size), Vocabulary(n // 8)
-    which = distinct.add(text, edges[:-1], edges[1:])
-    return which, distinct.table.text[: len(distinct) * size].view(np.int32).reshape(
-        -1, len(places)
-    )
+    matrix = np.empty((len(rows.starts) - 1, len(places)), np.int32)
+    _collect(rows, places, matrix)
+    return number_rows(matrix)
 
 
 @inline
@@ -118,7 +112,7 @@ def _group(
 def _collect(rows: Rows, places: Array, out: Array) -> None:
     for t in range(len(rows.starts) - 1):
         for i in range(len(places)):
-            out[t * len(places) + i] = _entry(rows, t, places[i])
+            out[t, i] = _entry(rows, t, places[i])
 
 
 @kernel

@@ -31,7 +31,8 @@ from wapyti.solvers.state import State, W, span_of, vectors_of
 
 G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature; then (step, gradient change) pairs
 SUFFICIENT = 1e-4  # Armijo's share of the predicted decrease
-FLOOR = 0.1  # added to the curvature, which is nearly 0 for rare features
+FLOOR = 0.2  # added to the curvature, which is nearly 0 for rare features
+LONGEST_STEP = 4.0  # an unlikely label has a gradient but hardly any curvature, and would leap
 MIX = 0.3  # the newest curvature's share of the running mean
 NEGLIGIBLE = 1e-9  # a relative decrease that float32 cannot show
 
@@ -152,12 +153,13 @@ def _absorb(
         slope = size = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, h = load(rows, (W, i)), load(rows, (H, i))
-            g, fresh = load(new.values, i) + w * rho2, load(new.curvature, i) + (FLOOR + rho2)
+            g = load(new.values, i) + w * rho2
+            pseudo = pseudo_gradient(w, g, rho1)
+            fresh = load(new.curvature, i) + vabs(pseudo) / LONGEST_STEP + (FLOOR + rho2)
             if change >= 0:
                 store(rows, (change, i), where_positive(h, g - load(rows, (G, i)), 0.0))
             store(rows, (G, i), g)
             store(rows, (H, i), where_positive(h, h + (fresh - h) * MIX, fresh))
-            pseudo = pseudo_gradient(w, g, rho1)
             slope, size = slope + pseudo * pseudo, size + w * w
         sums[task, 0], sums[task, 1] = lane_sum(slope), lane_sum(size)
 
