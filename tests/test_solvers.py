@@ -10,9 +10,11 @@ import pytest
 
 import wapyti
 from wapyti.compiled.threads import Team
+from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Monitor
 from wapyti.objectives.likelihood import Likelihood
 from wapyti.options import Options
+from wapyti.solvers.stopping import Stopping
 from wapyti.training.fit import fit
 
 SAMPLE = Path(__file__).parent.parent / "data"
@@ -135,6 +137,20 @@ def test_the_windows_stop_training():
     assert len(wapyti.train(TRAIN, pattern=WORDS, stopwin=3, stopeps=100, objwin=0).history) == 3
     assert len(wapyti.train(TRAIN, pattern=WORDS, stopwin=0, stopeps=100, objwin=4).history) == 4
     assert len(wapyti.train(TRAIN, pattern=WORDS, callback=lambda p: p.iteration == 2).history) == 2
+
+
+def test_a_flickering_error_does_not_keep_training_going():
+    stopping = Stopping(Options(algo="rprop"), [], lambda: np.ones((2, 1)), held_out=False)
+    reasons = [stopping.reason(7.0, 10.0 + i % 2) for i in range(50)]
+    assert reasons == [None] * 49 + ["the objective no longer falls"]
+
+
+def test_an_early_interruption_still_finishes_one_iteration():
+    problem, monitor = naive.generate(0, 3, 4, n=25), Monitor()
+    monitor.interrupted = True
+    objective = Likelihood(problem.corpus(), 5, 3, Team(1))
+    result = fit(objective, no_weights(), Options(algo="sgd-l1"), Team(1), monitor)
+    assert len(result.history) == 1 and len(result.weights.keys) > 0
 
 
 def test_errors_are_measured_on_the_development_set():

@@ -17,7 +17,7 @@ from wapyti.errors import (
 if TYPE_CHECKING:
     from wapyti.api.functions import cross_validate, load, train
     from wapyti.api.model import Model
-    from wapyti.estimators.crf import CRF
+    from wapyti.estimators.crf import CRF as CRF  # not in __all__: it needs an extra
     from wapyti.estimators.labeler import SequenceLabeler
     from wapyti.estimators.segmenter import SequenceSegmenter
     from wapyti.evaluation import evaluate, evaluate_file
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "CRF",
     "ClusterError",
     "DataError",
     "FileError",
@@ -67,4 +66,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "CRF"]

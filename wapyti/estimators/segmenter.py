@@ -25,9 +25,10 @@ from wapyti.estimators.tags import OUTSIDE, Span, SpanType, Tags, read_spans, ty
 from wapyti.estimators.vectors import MOST_FEATURES, lengths_of, read_vectors
 from wapyti.estimators.windows import Window
 from wapyti.files import Path
+from wapyti.lattice.rules import Rules
 from wapyti.lattice.table import Tables, make_tables
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.blocks import Blocks, Rules, make_blocks
+from wapyti.objectives.blocks import Blocks, make_blocks
 from wapyti.objectives.hinge import Truth, decode
 from wapyti.solvers.frank_wolfe import NO_BOUNDS
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError
-from wapyti.objectives.blocks import Rules, make_rules
+from wapyti.lattice.rules import Rules, make_rules
 from wapyti.objectives.workspace import STATE
 
 SpanType = str | int

@@ -16,14 +16,20 @@ def dense_tables(
     stride, is_pair, tables = padded(n_labels), weights.keys >= PAIR, []
     for rows, part, width in ((unigrams, ~is_pair, stride), (pairs, is_pair, n_labels * stride)):
         keys, values = weights.keys[part], weights.values[part]
-        used = np.zeros(n_observations, bool)
-        used[rows.ids] = used[observation_of(keys)] = True
-        slots = (np.cumsum(used) * used).astype(np.int32)
-        blocks = aligned(int(used.sum()) + 1, width if used.any() else 0, values.dtype)
+        slots, n = number_slots(n_observations, rows.ids, observation_of(keys))
+        blocks = aligned(n + 1, width if n else 0, values.dtype)
         blocks[:] = 0
         blocks[slots[observation_of(keys)], offset_of(keys, stride)] = values
         tables.append(Table(slots, blocks, keys[:0], values[:0], stride))
     return Tables(*tables)
+
+
+def number_slots(n_observations: int, *lists: Array) -> tuple[Array, int]:
+    """Slots from 1 for the observations in the lists, 0 for the others; and how many have one."""
+    used = np.zeros(n_observations, bool)
+    for observations in lists if n_observations else ():
+        used[observations] = True
+    return np.cumsum(used, dtype=np.int32) * used, int(used.sum())
 
 
 def zeros_like(blocks: Array) -> Array:
@@ -32,11 +38,13 @@ def zeros_like(blocks: Array) -> Array:
     return out
 
 
-def sparse_weights(tables: Tables) -> Weights:
-    """A copy of the weights in dense tables that are not zero."""
+def sparse_weights(tables: Tables, noise: float = 0) -> Weights:
+    """A copy of the weights in dense tables that are larger than `noise`."""
     keys, values = [], []
     for table, kind in zip(tables, (0, PAIR), strict=True):
-        active = np.flatnonzero(table.blocks != 0)
+        active = np.flatnonzero(
+            (table.blocks > noise) | (table.blocks < -noise) if noise else table.blocks != 0
+        )
         slots, offsets = np.divmod(active, max(table.blocks.shape[1], 1))
         previous, labels = np.divmod(offsets, table.stride)
         owners = np.flatnonzero(table.slots > 0)[slots - 1]

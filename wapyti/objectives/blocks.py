@@ -11,29 +11,15 @@ import numpy as np
 from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.rows import NO_VALUES, Rows, value_of
 from wapyti.compiled.simd import padded
+from wapyti.lattice.dense import number_slots, sparse_weights
+from wapyti.lattice.rules import Rules
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, Tables
 from wapyti.lattice.transitions import Links
-from wapyti.lattice.weights import Weights, pack
+from wapyti.lattice.weights import Weights
 from wapyti.objectives.workspace import Change, Workspace, add_to, make_workspace
 
 ROUNDING = 1e-13  # steps that cancel leave this share of the largest weight behind
-
-
-class Rules(NamedTuple):
-    """Which labellings are legal: 0 allows, -inf forbids."""
-
-    opening: Array  # [stride]: the first label
-    base: Array  # [labels * stride]: (previous, current) pairs. Empty allows all
-    closing: Array  # [stride]: the last label
-
-
-def make_rules(opening: Array, following: Array, closing: Array) -> Rules:
-    """From boolean arrays [labels], [previous, current] and [labels]."""
-    blank = blank_row(len(opening), np.float64)
-    scores = np.tile(blank, (len(opening) + 2, 1))
-    scores[:, : len(opening)][~np.vstack([opening, following, closing])] = -np.inf
-    return Rules(scores[0], scores[1:-1].ravel(), scores[-1])
 
 
 class Blocks(NamedTuple):
@@ -79,14 +65,7 @@ class Blocks(NamedTuple):
     def sparse(self, weights: Array) -> Weights:
         """The non-zero entries of a weight vector, by key."""
         noise = ROUNDING * max(weights.max(), -weights.min())
-        active = np.flatnonzero((weights > noise) | (weights < -noise))
-        stride, cut = len(self.blank), np.searchsorted(active, self.first_pair)
-        slot, label = np.divmod(active[:cut], stride)
-        unigrams = pack(np.flatnonzero(self.unigram_slots)[slot - 1], np.full(cut, -1), label)
-        row, label = np.divmod(active[cut:] - self.first_pair, stride)
-        slot, previous = np.divmod(row, self.n_labels)
-        pairs = pack(np.flatnonzero(self.pair_slots)[slot - 1], previous, label)
-        return Weights(np.concatenate([unigrams, pairs]), weights[active])
+        return sparse_weights(self._tables(weights), noise)
 
 
 def make_blocks(
@@ -99,20 +78,13 @@ def make_blocks(
 ) -> Blocks:
     """Give a block to each observation that occurs. With none to give, this only decodes."""
     blank, stride = blank_row(n_labels, np.float64), padded(n_labels)
-    unigram_slots, n_unigrams = _number(unigrams, n_observations)
-    pair_slots, n_pairs = _number(links.rows, n_observations)
+    unigram_slots, n_unigrams = number_slots(n_observations, unigrams.ids)
+    pair_slots, n_pairs = number_slots(n_observations, links.rows.ids)
     first_pair = (n_unigrams + 1) * stride
     n_weights = first_pair + (n_pairs + 1) * n_labels * stride
     rules = rules or Rules(blank, NO_VALUES, blank)
     slots = unigram_slots, pair_slots
     return Blocks(bounds, unigrams, links, rules, blank, *slots, n_labels, first_pair, n_weights)
-
-
-def _number(rows: Rows, n_observations: int) -> tuple[Array, int]:
-    seen = np.zeros(n_observations, bool)
-    if n_observations:
-        seen[rows.ids] = True
-    return np.cumsum(seen, dtype=np.int32) * seen, int(seen.sum())
 
 
 @helper

@@ -7,6 +7,7 @@ from wapyti.options import Options
 
 MOVING = 0.02  # an objective that falls by this share over the window has not settled
 LONG_WINDOW = 10
+STALLED = 50  # iterations
 PLATEAU_STRICTNESS = 200  # on a plateau, the objective must move this many times less
 
 
@@ -42,6 +43,8 @@ class Stopping:
             if max(errors) - min(errors) < options.stopeps and settled:
                 reason = f"the error varied by less than {options.stopeps:g} points"
                 reason += f" over {options.stopwin} iterations"
+            elif options.stopeps and self._fall(max(STALLED, options.stopwin)) < 1e-7:
+                return "the objective no longer falls"  # ties can keep the error flickering
         if reason and self._on_plateau():
             strict = options.stopeps / PLATEAU_STRICTNESS
             window = LONG_WINDOW if strict < MOVING else 1

@@ -13,12 +13,14 @@ from wapyti.features.columns import Batch
 from wapyti.features.corpus import Corpus
 from wapyti.features.encoder import Encoder, Last
 from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.rules import Rules, make_rules
 from wapyti.lattice.scores import blank_row
 from wapyti.lattice.table import make_tables
 from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
 from wapyti.options import checked
-from wapyti.tagging.decoding import Constraints, Decoding, Scorer, make_constraints
+from wapyti.schemes import legal_moves
+from wapyti.tagging.decoding import Decoding, Scorer
 
 CELLS_AT_ONCE = 1 << 17  # tokens times labels: what a stage writes, the next finds in cache
 
@@ -48,7 +50,7 @@ class Decoder:
         n_labels, n_observations = len(self.labels), self.model.observations.size
         tables = make_tables(self.model.weights, n_observations, n_labels, Team(1))
         self.scorer = Scorer(tables, blank_row(n_labels, float), n_labels, model.type == "memm")
-        self._constraints: dict[str, Constraints] = {}
+        self._constraints: dict[str, Rules] = {}
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -56,9 +58,9 @@ class Decoder:
         labels = Vocabulary.of(model.labels)
         return Encoder(model.patterns, model.maxent, labels, model.observation_ids())
 
-    def constraints(self, scheme: str | None) -> Constraints | None:
+    def constraints(self, scheme: str | None) -> Rules | None:
         if scheme and scheme not in self._constraints:
-            self._constraints[scheme] = make_constraints(self.labels, scheme)
+            self._constraints[scheme] = make_rules(*legal_moves(self.labels, scheme))
         return self._constraints[scheme] if scheme else None
 
     def decode_batch(self, batch: Batch, settings: Settings) -> Iterator[Decoding]:

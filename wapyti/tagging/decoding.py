@@ -7,7 +7,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, empty_rows
-from wapyti.compiled.simd import aligned, padded
+from wapyti.compiled.simd import aligned
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.batch import (
     log_all,
@@ -19,10 +19,11 @@ from wapyti.lattice.batch import (
 )
 from wapyti.lattice.forward_backward import Posterior
 from wapyti.lattice.nbest import make_detours
+from wapyti.lattice.rules import Rules
 from wapyti.lattice.spans import span_probabilities
 from wapyti.lattice.table import Tables
 from wapyti.lattice.transitions import Links, Transitions, make_transitions
-from wapyti.schemes import Scheme, legal_moves
+from wapyti.schemes import Scheme
 
 
 class Scorer(NamedTuple):
@@ -30,23 +31,6 @@ class Scorer(NamedTuple):
     blank: Array
     n_labels: int
     local: bool  # a MEMM
-
-
-class Constraints(NamedTuple):
-    """0 where a move is legal and -inf where it is not, in padded rows."""
-
-    first: Array
-    pairs: Array
-    last: Array
-
-
-def make_constraints(labels: list[bytes], scheme: str) -> Constraints:
-    def scores(legal: Array) -> Array:
-        out = np.zeros((*legal.shape[:-1], padded(len(labels))))
-        out[..., : len(labels)] = np.where(legal, 0, -np.inf)
-        return out.ravel()
-
-    return Constraints(*map(scores, legal_moves(labels, scheme)))
 
 
 class Decoding:
@@ -64,7 +48,7 @@ class Decoding:
         corpus: Corpus,
         bounds: Array,
         force: bool,
-        constraints: Constraints | None,
+        constraints: Rules | None,
     ) -> None:
         self.scorer, self.corpus, self.bounds, self.constraints = (
             scorer,
@@ -87,8 +71,8 @@ class Decoding:
             scores[known] = -np.inf
             scores[known, gold[known]] = kept
         if constraints:
-            scores[self.edges[:-1]] += constraints.first
-            scores[self.edges[1:] - 1] += constraints.last
+            scores[self.edges[:-1]] += constraints.opening
+            scores[self.edges[1:] - 1] += constraints.closing
 
     def _array(self, n: int) -> Array:
         return aligned(n, len(self.scorer.blank), float)
@@ -96,7 +80,7 @@ class Decoding:
     def _transitions(self, links: Links, exps: bool, legal: bool = False) -> Transitions:
         base = NO_VALUES
         if legal and self.constraints:
-            base, links = self.constraints.pairs, links._replace(n_sets=max(links.n_sets, 1))
+            base, links = self.constraints.base, links._replace(n_sets=max(links.n_sets, 1))
         scorer = self.scorer
         return make_transitions(
             links, scorer.tables.pairs, scorer.n_labels, self._longest, exps, base

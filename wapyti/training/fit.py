@@ -83,7 +83,7 @@ def fit(
                     reason = stopping.reason(iterate.objective, error)
                     if len(history) == options.maxiter:
                         reason = reason or f"reached the limit of {options.maxiter} iterations"
-                if monitor.interrupted:
+                if monitor.interrupted and history:  # never save a model that learnt nothing
                     reason = "asked to stop"
         except Finished as finished:
             reason = str(finished)
