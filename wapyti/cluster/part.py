@@ -12,7 +12,7 @@ from wapyti.cluster.keys import among, place, to_global, to_local, union
 from wapyti.cluster.tasks import Lost
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights, pack
-from wapyti.objectives.base import Gradient, Loss
+from wapyti.objectives.base import Gradient, Loss, exceeds
 from wapyti.objectives.likelihood import Likelihood
 
 FREQUENT = 8  # tokens per weight, from which it costs less to keep a block than to compute it twice
@@ -45,7 +45,7 @@ class Part:
         if threshold < math.inf:  # other parts will ask for some of these
             wanted = union(wanted, self._frequent)
         self._known = self._gradient(wanted, threshold)
-        large = self._known.keys[np.abs(self._known.values) > threshold]
+        large = self._known.keys[exceeds(*self._known[1:], threshold)]
         return large[~among(large, self._kept)]
 
     def measure(self, stamp: int, *proposals: Array) -> Array:
@@ -64,7 +64,7 @@ class Part:
         """The whole corpus's gradient, from all the parts' measures."""
         self._expect(stamp)
         values, curvature = add(*measures)
-        chosen = (np.abs(values) > threshold) | among(self._keys, self._kept)
+        chosen = exceeds(values, curvature, threshold) | among(self._keys, self._kept)
         return Gradient(self._keys[chosen], values[chosen], curvature[chosen])
 
     def _expect(self, stamp: int) -> None:

@@ -25,6 +25,11 @@ class Gradient(NamedTuple):
     curvature: Array  # float32: an estimate of the Hessian's diagonal
 
 
+def exceeds(values: Array, curvature: Array, threshold: float) -> Array:
+    """At 0 this also takes a gradient that is 0 only for now, so the set of keys stays put."""
+    return (abs(values) > threshold) | ((threshold == 0) & (curvature != 0))
+
+
 class Objective(Protocol):
     def evaluate(self, weights: Weights) -> Loss:
         """The loss at float32 weights."""
@@ -33,7 +38,7 @@ class Objective(Protocol):
         """The gradient at the weights last evaluated.
 
         It holds the keys whose value in `kept` is not zero, and all others where it exceeds
-        `threshold` in size.
+        `threshold`, as `exceeds` decides.
         """
 
     def recall(self) -> Array:

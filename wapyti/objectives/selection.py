@@ -164,7 +164,7 @@ def _choose(
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             for j in range(n_bytes):
                 size = vabs(load(blocks.sums, (b, j * LANES)))
-                if threshold == 0:  # also take a gradient that is 0 only for now
+                if threshold == 0:  # see `exceeds`
                     size = size + vabs(load(blocks.sums, (b, (n_bytes + j) * LANES)))
                 chosen[b, j] = greater_mask(size, threshold)
             low = blocks.first_key + (blocks.owners[b] << BLOCK_BITS)
