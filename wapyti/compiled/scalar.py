@@ -67,17 +67,19 @@ def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
     return types.int64(counter, types.int64), build
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    i32 = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), i32(0), i32(3), i32(1)])
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start loading array[at] into the cache."""
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        pointer, i32 = item_address(context, builder, sig, args, 1), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(
-            function, [builder.bitcast(pointer, cgutils.voidptr_t), i32(0), i32(3), i32(1)]
-        )
+        emit_prefetch(builder, item_address(context, builder, sig, args, 1))
 
     return types.void(array, at), build
 

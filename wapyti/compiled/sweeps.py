@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from wapyti.compiled.scalar import I64, address
+from wapyti.compiled.scalar import I64, address, emit_prefetch
 from wapyti.compiled.simd import (
     LANES,
     add,
@@ -28,6 +28,7 @@ from wapyti.compiled.simd import (
 )
 
 TILE_BYTES = 256  # eight AVX2 registers
+LOOKAHEAD = 16  # rows asked for before they are needed
 
 
 class _Emitter:
@@ -176,21 +177,39 @@ def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, sl
 
 
 @intrinsic
-def add_variances(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, inv: Any) -> Any:
-    """out += factors[k]^2 |r| (1 - inv |r|), where r = matrix[rows[k]], for k < n."""
+def add_moments(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, inv: Any) -> Any:
+    """out += [x r, x^2 |r| (1 - inv |r|)] for k < n, with r = matrix[rows[k]] and x = factors[k].
+
+    `out` is twice as wide as the matrix. If `factors` is None, x is 1.
+    """
 
     def emit(e: _Emitter) -> None:
-        def pick(k: Any) -> tuple[Any, Any]:
-            factor = e.scalar(3, k)
-            return e.scalar(2, k), multiply(e.builder, factor, factor)
+        b, width = e.builder, e.length(1, 1)
+        last, inverse = b.sub(e.length(2), I64(1)), broadcast(b, e.args[5], LANES)
 
-        def step(total: Any, factor: Any, r: Any, at: Any) -> Any:
-            b, size = e.builder, magnitude(e.builder, r)
-            share = multiply(b, size, broadcast(b, e.args[5], r.type.count))
-            rest = subtract(b, constant(r.type, 1.0), share)
-            return e.multiply_add(total, multiply(b, factor, size), rest, at)
+        def tile(at: Any, lanes: int) -> None:
+            columns = [b.add(at, I64(c)) for c in range(0, lanes, LANES)]
+            places = [*columns, *(b.add(c, width) for c in columns)]
+            totals = [e.total(place, LANES, None) for place in places]
+            with cgutils.for_range(b, e.args[4]) as loop:
+                ahead = b.add(loop.index, I64(LOOKAHEAD))
+                later = e.scalar(2, b.select(b.icmp_signed("<", ahead, last), ahead, last))
+                for c in {0: columns[0], len(columns) - 1: columns[-1]}.values():
+                    emit_prefetch(b, e.pointer(1, [later, c], LANES))
+                row = e.scalar(2, loop.index)
+                for c, first, second in zip(columns, totals, totals[len(columns) :], strict=False):
+                    r = e.vector(1, [row, c], LANES)
+                    size = magnitude(b, r)
+                    rest = subtract(b, constant(r.type, 1.0), multiply(b, size, inverse))
+                    if factors != types.none:
+                        x = broadcast(b, e.scalar(3, loop.index), LANES)
+                        r, size = multiply(b, r, x), multiply(b, size, multiply(b, x, x))
+                    b.store(add(b, b.load(first), r), first)
+                    b.store(e.multiply_add(b.load(second), size, rest, c), second)
+            for place, total in zip(places, totals, strict=True):
+                b.store(b.load(total), e.pointer(0, [place], LANES), align=4)
 
-        e.sweep(e.args[4], pick, step, None)
+        e.narrow_tiles(I64(0), width, 4 * LANES, tile)
 
     return types.void(out, matrix, rows, factors, types.int64, out.dtype), _emitting(emit)
 
@@ -269,14 +288,15 @@ def matrix_vector(_: Any, out: Any, matrix: Any, vector: Any) -> Any:
                 for i, total in enumerate(totals):
                     x = e.vector(1, [b.add(p, I64(i)), c], LANES)
                     b.store(e.multiply_add(b.load(total), factor, x, c), total)
-            # Three rounds of pairwise sums leave row i's total in lane i.
+            # Three rounds of pairwise sums leave row i's total in lane i. Neighbouring lanes
+            # go last, since LLVM sums those with a slow instruction.
             sums = [b.load(total) for total in totals]
-            within = ([0, 2, 8, 10, 4, 6, 12, 14], [1, 3, 9, 11, 5, 7, 13, 15])
-            across = ([0, 1, 2, 3, 8, 9, 10, 11], [4, 5, 6, 7, 12, 13, 14, 15])
-            for left, right in (within, within, across):
+            for bit in (4, 2, 1):
+                kept = [i + LANES * bool(i & bit) for i in range(LANES)]
+                moved = [i ^ bit for i in kept]
                 sums = [
-                    add(b, shuffle(b, x, y, left), shuffle(b, x, y, right))
-                    for x, y in zip(sums[::2], sums[1::2], strict=True)
+                    add(b, shuffle(b, x, y, kept), shuffle(b, x, y, moved))
+                    for x, y in zip(sums[:bit], sums[bit:], strict=True)
                 ]
             b.store(sums[0], e.pointer(0, [p], LANES), align=4)
 

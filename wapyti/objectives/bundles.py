@@ -3,21 +3,19 @@
 A word comes with its prefixes, a tag trigram with its bigrams, and flags come in few combinations.
 Giving each frequent combination an id of its own shortens every token's row: its weights are summed
 once per evaluation, and its gradient is handed on to its members. The objective does not change.
-
-Entries are grouped by their place in the row, which under patterns is the pattern.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, stack_rows
-from wapyti.features.vocabulary import MIXER, number_rows
+from wapyti.features.vocabulary import number_rows
+from wapyti.objectives.grouping import entry_at, group_places
 
 MOST_PLACES = 256
 FEWEST_TOKENS = 4  # rarer combinations save nothing
-SKETCH_BITS = 17
 
 
 class Bundled(NamedTuple):
@@ -31,17 +29,7 @@ def bundle(rows: Rows, n_observations: int, most: int) -> Bundled:
     n, n_places = len(lengths), int(min(lengths.max(initial=0), MOST_PLACES))
     if n_places < 3 or (rows.values != 1).any():
         return Bundled(rows, empty_rows(0))
-    sample = np.linspace(0, n - 1, min(n, max(2048, min(n // 8, 16384)))).astype(np.int64)
-    codes, group_of = np.zeros((n_places + 1, len(sample)), np.int64), np.empty(n_places, np.int64)
-    _group(
-        rows,
-        sample,
-        codes,
-        np.zeros((2, n_places), np.int64),
-        np.zeros(1 << SKETCH_BITS, np.uint16),
-        group_of,
-    )
-    groups = [np.flatnonzero(group_of == g) for g in np.flatnonzero(np.bincount(group_of) > 1)]
+    groups = group_places(rows, n_places)
     found = [_combinations(rows, places) for places in groups]
     gains = [np.bincount(which) for which, _ in found]
     gains = [
@@ -71,48 +59,11 @@ def _combinations(rows: Rows, places: Array) -> tuple[Array, Array]:
     return number_rows(matrix)
 
 
-@inline
-def _entry(rows: Rows, t: int, place: int) -> int:
-    k = rows.starts[t] + place
-    return rows.ids[k] if k < rows.starts[t + 1] else -1
-
-
-@kernel
-def _group(
-    rows: Rows, sample: Array, codes: Array, groups: Array, seen: Array, group_of: Array
-) -> None:
-    """Put each place in the group where it adds the least work on the sample, or in a new one.
-
-    A group of m places with d distinct combinations costs n + m d. `codes` holds a hash of each
-    group's combination per token, and `groups` each group's m and m d.
-    """
-    n, n_groups, stamp, column = len(sample), 0, 0, codes[len(group_of)]
-    for place in range(len(group_of)):
-        for i in range(n):
-            column[i] = _entry(rows, sample[i], place)
-        best, least, best_cost = n_groups, n, 0
-        for g in range(n_groups):
-            stamp, distinct = stamp + 1, 0
-            for i in range(np.uint64(n)):
-                cell = np.uint64((codes[g, i] + column[i]) * MIXER) >> np.uint64(64 - SKETCH_BITS)
-                distinct += seen[cell] != stamp
-                seen[cell] = stamp
-            cost = (groups[0, g] + 1) * distinct
-            if cost - groups[1, g] < least:
-                best, least, best_cost = g, cost - groups[1, g], cost
-        for i in range(n):
-            code = (codes[best, i] + column[i]) * MIXER
-            codes[best, i] = code ^ code >> 29
-        group_of[place], groups[1, best] = best, best_cost
-        groups[0, best] += 1
-        n_groups += best == n_groups
-
-
 @kernel
 def _collect(rows: Rows, places: Array, out: Array) -> None:
     for t in range(len(rows.starts) - 1):
         for i in range(len(places)):
-            out[t, i] = _entry(rows, t, places[i])
+            out[t, i] = entry_at(rows, t, places[i])
 
 
 @kernel

@@ -12,13 +12,12 @@ from wapyti.compiled.rows import Rows
 from wapyti.compiled.simd import aligned, padded
 from wapyti.compiled.threads import Team, claim, split_by_cost
 from wapyti.features.corpus import UNKNOWN, Corpus
-from wapyti.lattice.local import normalise_locally
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, make_tables
 from wapyti.lattice.transitions import Links, Transitions, make_transitions
-from wapyti.lattice.viterbi import viterbi
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
+from wapyti.objectives.best_path import find_best_path
 from wapyti.objectives.bundles import Bundled, bundle
 from wapyti.objectives.pair_gradient import PairGradient
 from wapyti.objectives.residuals import Residuals, find_residuals, make_residuals, weight_of
@@ -41,7 +40,6 @@ class Wants(Enum):
 class _Scratch(NamedTuple):
     transitions: Transitions
     rows: Array  # [3 * longest + 1, stride]
-    path: Array  # int32 [longest]
     residuals: Residuals
     matrix: Array  # [labels * stride]
 
@@ -70,7 +68,7 @@ class Likelihood:
         most = min(4096, max(4, PAIR_SUM_BYTES // (8 * self._block + 1)))
         self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 14) // self.stride), most)
         self._uniform = corpus.links.n_sets <= 1
-        self.predicted = np.zeros(len(corpus.gold), np.int32)  # at the weights last evaluated
+        self.predicted = corpus.gold.copy()  # at the weights last evaluated
 
     @cached_property
     def _bundled(self) -> tuple[Corpus, tuple[Rows, Rows]]:
@@ -122,7 +120,6 @@ class Likelihood:
             _Scratch(
                 self.transitions(corpus.links, self._pairs)._replace(shifts=self._shifts),
                 aligned(3 * self.longest + 1, self.stride, np.float32),
-                np.empty(self.longest, np.int32),
                 window,
                 np.empty(self._block, np.float32),
             )
@@ -180,22 +177,15 @@ def _evaluate(
             first, n = corpus.bounds[s], corpus.bounds[s + 1] - corpus.bounds[s]
             scores, spare, gold = scratch.rows[:n], scratch.rows[n:], corpus.gold[first : first + n]
             score_unigrams(scores, blank, table, corpus.unigrams, first)
-            sure = False
+            loss, path, wrong = math.inf, predicted[first : first + n], 0
             if with_loss:
                 loss = find_residuals(scores, transitions, first, residuals, spare)
                 total += weight_of(residuals, first) * loss
-                # A path that holds over half the probability is the best one.
-                sure = loss < math.log(2) - 0.01 and residuals.n_lattices < 2
-            sure |= not with_errors
-            path = gold if sure else scratch.path[:n]
-            if not sure:
-                if residuals.n_lattices == 0:
-                    normalise_locally(scores, transitions, first, spare)
-                viterbi(scores, transitions, first, spare, path)
-            wrong = 0
-            for t in range(n):
-                predicted[first + t] = path[t]
-                wrong += (path[t] != gold[t]) & (gold[t] != UNKNOWN)
+            if with_errors:
+                bound = loss if residuals.n_lattices < 2 else math.inf
+                find_best_path(scores, transitions, first, bound, residuals, spare, path)
+                for t in range(np.uint64(n)):
+                    wrong += (path[t] != gold[t]) & (gold[t] != UNKNOWN)
             wrong_tokens += wrong
             wrong_sequences += wrong > 0
         if pair_sums.size:

@@ -8,17 +8,18 @@ from itertools import pairwise
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, take_rows, value_of
-from wapyti.compiled.scalar import LOCAL, local_array, prefetch
+from wapyti.compiled.rows import Rows, take_rows
+from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import aligned
-from wapyti.compiled.sweeps import add_rows, add_variances
+from wapyti.compiled.sweeps import add_moments
 from wapyti.compiled.threads import claim, split_by_cost
 from wapyti.lattice.scores import fill
 from wapyti.objectives.residuals import Residuals
 from wapyti.objectives.selection import Blocks, Index, Selection
 
 BYTES_PER_THREAD = 1 << 23  # of dense gradient held at once
-LOOKAHEAD = 3
+LOOKAHEAD = 3  # observations
+RUN = 64  # tokens at a time, so that their rows are read once however wide they are
 
 
 def add_unigram_gradient(
@@ -51,15 +52,14 @@ def add_unigram_gradient(
 @inline
 def gather(out: Array, tokens: Rows, observation: int, residuals: Array, inverse: float) -> None:
     """out = [sum of x r, sum of x^2 |r| (1 - inverse |r|)] over the observation's tokens."""
-    width, factors = residuals.shape[1], local_array(out)
     fill(out, 0.0)
     k, end = tokens.starts[observation], tokens.starts[observation + 1]
     while k < end:
-        n = LOCAL if end - k > LOCAL else end - k
-        for i in range(n):
-            factors[np.uint64(i)] = value_of(tokens, k + i)
-        add_rows(out[:width], residuals, tokens.ids[k:], factors, n, 0)
-        add_variances(out[width:], residuals, tokens.ids[k:], factors, n, inverse)
+        n = RUN if end - k > RUN else end - k
+        if len(tokens.values):
+            add_moments(out, residuals, tokens.ids[k:end], tokens.values[k:end], n, inverse)
+        else:
+            add_moments(out, residuals, tokens.ids[k:end], None, n, inverse)
         k += n
 
 
@@ -75,7 +75,7 @@ def _gather(queue: Array, tokens: Rows, residuals: Array, inverse: float, blocks
                 prefetch(tokens.ids, tokens.starts[later])
             soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < stop else b]
             k, end = tokens.starts[soon], tokens.starts[soon + 1]
-            for j in range(np.uint64(k), np.uint64(end if end < k + 32 else k + 32)):
+            for j in range(np.uint64(k), np.uint64(end if end < k + 16 else k + 16)):
                 prefetch(residuals, (tokens.ids[j], 0))
                 prefetch(residuals, (tokens.ids[j], last))
             gather(blocks.sums[b], tokens, blocks.owners[b], residuals, inverse)

@@ -36,7 +36,7 @@ def penalty(weights: Weights, rho1: float, rho2: float) -> float:
 @inline
 def shrink(x: Any, amount: Any) -> Any:
     """The vector x moved towards 0 by `amount`, and no further."""
-    return vmax(x - amount, 0.0) + vmin(x + amount, 0.0)
+    return x - vmin(vmax(x, 0.0 - amount), amount)
 
 
 @inline

@@ -1,7 +1,11 @@
 """Stochastic gradient descent with a cumulative L1 penalty (Tsuruoka, Tsujii, Ananiadou 2009).
 
-`owed` is the penalty that every weight could have had so far, and `paid` what each has had. A
-weight settles the difference whenever a sequence touches it. There is no L2 penalty.
+`owed` is the penalty that every weight could have had so far. Whenever a sequence touches a weight,
+it pays what it still owes, without crossing zero. That leaves it at
+
+    shrink(the sum of its steps, `owed` at the last touch)
+
+so only those sums are kept, and one number per observation. There is no L2 penalty.
 """
 
 from collections.abc import Iterator
@@ -9,35 +13,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import value_of
+from wapyti.compiled.jit import Array, helper, kernel
+from wapyti.compiled.rows import Rows, renumber, value_of
 from wapyti.compiled.scalar import flatten, local_array, prefetch
-from wapyti.compiled.simd import LANES, aligned, load, store, vmax, vmin
+from wapyti.compiled.simd import LANES, aligned, lane_max, load, splat, store, vabs, vmax
 from wapyti.compiled.threads import Team
 from wapyti.features.corpus import Corpus
-from wapyti.lattice.dense import dense_tables, sparse_weights, zeros_like
-from wapyti.lattice.scores import add_scaled, fill, score_unigrams
-from wapyti.lattice.table import Table
+from wapyti.lattice.dense import dense_tables, sparse_weights
+from wapyti.lattice.scores import add_scaled
+from wapyti.lattice.table import Tables
 from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.likelihood import Likelihood
-from wapyti.objectives.residuals import (
-    Residuals,
-    find_residuals,
-    sum_pair_residuals,
-)
+from wapyti.objectives.residuals import Residuals, find_residuals, sum_pair_residuals
 from wapyti.options import Options
-from wapyti.solvers.base import Iterate, by_sign, penalty
+from wapyti.solvers.base import Iterate, penalty, shrink
 from wapyti.solvers.state import State
 
 SEQUENCES_AT_ONCE = 1024
 
 
 class _Memory(NamedTuple):
-    paid: Array  # like the unigram blocks
-    pairs_paid: Array  # like the pair blocks
-    pair_steps: Array  # held back until the sequence is done with the old weights
-    waiting: Array  # bool per pair block: it has such a step
+    sums: Array  # [unigram blocks, stride]; their weights are worked out as they are needed
+    owed: Array  # float32 [unigram blocks]
+    pair_sums: Array  # like the pair blocks, which hold the weights
+    waiting: Array  # bool per pair block: its weights are behind its sums
     rows: Array  # scratch [3 * longest, stride]
     matrix: Array  # scratch [labels * stride]
     blank: Array
@@ -51,23 +51,18 @@ def solve(
     tables = dense_tables(
         start, corpus.unigrams, corpus.links.rows, objective.n_observations, n_labels
     )
-    pairs = tables.pairs.blocks
+    sums, pairs = tables.unigrams.blocks, tables.pairs.blocks
     memory = _Memory(
-        zeros_like(tables.unigrams.blocks),
-        zeros_like(pairs),
-        zeros_like(pairs),
+        sums,
+        np.zeros(len(sums), np.float32),
+        pairs.copy(),
         np.zeros(len(pairs), bool),
         aligned(3 * objective.longest, objective.stride, np.float32),
         np.empty(pairs.shape[1], np.float32),
         objective.blank,
     )
-    work = (
-        corpus,
-        tables.unigrams,
-        objective.transitions(corpus.links, tables.pairs),
-        residuals,
-        memory,
-    )
+    corpus = corpus._replace(unigrams=renumber(corpus.unigrams, tables.unigrams.slots))
+    work = corpus, objective.transitions(corpus.links, tables.pairs), residuals, memory
     n, epoch, owed = corpus.n_sequences, 0, np.zeros(1)
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
     while True:
@@ -78,9 +73,32 @@ def solve(
             part = slice(done, done + SEQUENCES_AT_ONCE)
             _descend(order[part], rates[part], owed[part], *work)
             yield None
-        weights, epoch = sparse_weights(tables), epoch + 1
+        weights, epoch = _weights(tables, memory), epoch + 1
         loss = objective.evaluate(weights)
         yield Iterate(weights, loss.value + penalty(weights, options.rho1, 0), loss, None)
+
+
+def _weights(tables: Tables, memory: _Memory) -> Weights:
+    unigrams = tables.unigrams
+    blocks, slots = np.empty_like(unigrams.blocks), np.empty(len(memory.sums), np.int32)
+    n = _shrink_active(memory, blocks, slots)
+    unigrams = unigrams._replace(slots=slots[unigrams.slots], blocks=blocks[:n])
+    return sparse_weights(Tables(unigrams, tables.pairs))
+
+
+@kernel
+def _shrink_active(memory: _Memory, blocks: Array, slots: Array) -> int:
+    """Pack the first block and those with a weight; the others get slot 0. Returns their number."""
+    n = 0
+    for i in range(len(slots)):
+        largest = splat(blocks, 0)
+        for c in range(0, blocks.shape[1], LANES):
+            weights = shrink(load(memory.sums, (i, c)), memory.owed[i])
+            store(blocks, (n, c), weights)
+            largest = vmax(vabs(weights), largest)
+        active = (lane_max(largest) != 0) | (i == 0)
+        slots[i], n = n * active, n + active
+    return n
 
 
 @kernel
@@ -89,69 +107,88 @@ def _descend(
     rates: Array,
     owed: Array,
     corpus: Corpus,
-    table: Table,
     transitions: Transitions,
     residuals: Residuals,
     memory: _Memory,
 ) -> None:
-    rows, links, pairs = corpus.unigrams, corpus.links, transitions.table
-    run = local_array(rows.ids)
     for i in range(len(order)):
         first, end = corpus.bounds[order[i]], corpus.bounds[order[i] + 1]
         scores, spare = memory.rows[: end - first], memory.rows[end - first :]
-        score_unigrams(scores, memory.blank, table, rows, first)
-        for k in range(np.uint64(rows.starts[first]), np.uint64(rows.starts[end])):
-            slot = table.slots[np.uint32(rows.ids[k])]
-            prefetch(memory.paid, (slot, 0))
-            prefetch(memory.paid, (slot, table.stride - 1))
+        _score(scores, corpus.unigrams, first, memory)
         residuals.window[0] = first
         find_residuals(scores, transitions, first, residuals, spare)
-        for t in range(first, end):
-            for k in range(rows.starts[t], rows.starts[t + 1]):
-                block = table.blocks[np.uint32(table.slots[np.uint32(rows.ids[k])])]
-                add_scaled(block, residuals.unigrams[t], -rates[i] * value_of(rows, k))
-        for k in range(rows.starts[first], rows.starts[end]):
-            slot = np.uint32(table.slots[np.uint32(rows.ids[k])])
-            _settle(table.blocks[slot], memory.paid[slot], owed[i])
-        n = 0
-        for t in range(first + 1, end if links.n_sets else first):
-            run[n] = t
-            n += 1
-            if t + 1 == end or n == residuals.longest_run or links.sets[t + 1] != links.sets[t]:
-                held, n_labels = fetch(transitions, t), transitions.n_labels
-                logs, exps = (
-                    flatten(transitions.logs[held][:n_labels]),
-                    flatten(transitions.exps[held][:n_labels]),
-                )
-                sum_pair_residuals(
-                    memory.matrix,
-                    logs,
-                    exps,
-                    0,
-                    run[:n],
-                    residuals,
-                )
-                for k in range(links.rows.starts[t], links.rows.starts[t + 1]):
-                    slot = np.uint32(pairs.slots[links.rows.ids[k]])
-                    add_scaled(
-                        memory.pair_steps[slot], memory.matrix, -rates[i] * value_of(links.rows, k)
-                    )
-                    memory.waiting[slot] = True
-                n = 0
-        for k in range(links.rows.starts[first + 1], links.rows.starts[end]):
-            slot = np.uint32(pairs.slots[links.rows.ids[k]])
-            if memory.waiting[slot]:
-                add_scaled(pairs.blocks[slot], memory.pair_steps[slot], 1.0)
-                fill(memory.pair_steps[slot], 0.0)
-                _settle(pairs.blocks[slot], memory.pairs_paid[slot], owed[i])
-                memory.waiting[slot] = False
-        forget(transitions, first, end)
+        _step_unigrams(corpus.unigrams, first, end, residuals.unigrams, -rates[i], owed[i], memory)
+        if corpus.links.n_sets:
+            _step_pairs(transitions, first, end, residuals, -rates[i], owed[i], memory)
 
 
-@inline
-def _settle(block: Array, paid: Array, owed: float) -> None:
-    for c in range(0, len(block), LANES):
-        w, q = load(block, c), load(paid, c)
-        x = by_sign(w, vmax(w - (q + owed), 0.0), vmin(w - (q - owed), 0.0), w)
-        store(block, c, x)
-        store(paid, c, q + (x - w))
+@helper
+def _score(scores: Array, rows: Rows, first: int, memory: _Memory) -> None:
+    sums, width = memory.sums, scores.shape[1]
+    asked, last = np.uint64(rows.starts[first]), first + len(scores)
+    for t in range(len(scores)):
+        low, high = np.uint64(rows.starts[first + t]), np.uint64(rows.starts[first + t + 1])
+        wanted = np.uint64(rows.starts[first + t + 3 if first + t + 3 < last else last])
+        for k in range(asked, wanted):  # rows are far apart, so ask for them early
+            prefetch(sums, (rows.ids[k], 0))
+            prefetch(sums, (rows.ids[k], width - 1))
+            prefetch(memory.owed, rows.ids[k])
+        asked = wanted
+        for c in range(0, width, LANES):
+            total = load(memory.blank, c)
+            for k in range(low, high):
+                slot = np.uint32(rows.ids[k])
+                weights = shrink(load(sums, (slot, c)), splat(sums, memory.owed[slot]))
+                total = total + (weights * rows.values[k] if len(rows.values) else weights)
+            store(scores, (t, c), total)
+
+
+@helper
+def _step_unigrams(
+    rows: Rows, first: int, end: int, residuals: Array, rate: float, owed: float, memory: _Memory
+) -> None:
+    sums = memory.sums
+    for t in range(first, end):
+        for c in range(0, residuals.shape[1], LANES):
+            step = load(residuals, (t, c)) * rate
+            for k in range(np.uint64(rows.starts[t]), np.uint64(rows.starts[t + 1])):
+                at = np.uint32(rows.ids[k]), c
+                change = step * rows.values[k] if len(rows.values) else step
+                store(sums, at, load(sums, at) + change)
+    for k in range(np.uint64(rows.starts[first]), np.uint64(rows.starts[end])):
+        memory.owed[np.uint32(rows.ids[k])] = owed
+
+
+@helper
+def _step_pairs(
+    transitions: Transitions,
+    first: int,
+    end: int,
+    residuals: Residuals,
+    rate: float,
+    owed: float,
+    memory: _Memory,
+) -> None:
+    """The weights change last, since the sequence's matrices may have to be built again."""
+    links, table, n_labels = transitions.links, transitions.table, transitions.n_labels
+    run, n = local_array(links.sets), 0
+    for t in range(first + 1, end):
+        run[n] = t
+        n += 1
+        if t + 1 == end or n == residuals.longest_run or links.sets[t + 1] != links.sets[t]:
+            held = fetch(transitions, t)
+            logs = flatten(transitions.logs[held][:n_labels])
+            exps = flatten(transitions.exps[held][:n_labels])
+            sum_pair_residuals(memory.matrix, logs, exps, 0, run[:n], residuals)
+            for k in range(links.rows.starts[t], links.rows.starts[t + 1]):
+                slot = np.uint32(table.slots[links.rows.ids[k]])
+                add_scaled(memory.pair_sums[slot], memory.matrix, rate * value_of(links.rows, k))
+                memory.waiting[slot] = True
+            n = 0
+    for k in range(links.rows.starts[first + 1], links.rows.starts[end]):
+        slot = np.uint32(table.slots[links.rows.ids[k]])
+        if memory.waiting[slot]:
+            for c in range(0, len(memory.matrix), LANES):
+                store(table.blocks, (slot, c), shrink(load(memory.pair_sums, (slot, c)), owed))
+            memory.waiting[slot] = False
+    forget(transitions, first, end)
