@@ -15,10 +15,10 @@ LOCAL = 64  # entries in a local array
 def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], span: int) -> Any:
     """A pointer to `span` items from array[index]. Checked under NUMBA_BOUNDSCHECK."""
     view = context.make_array(kind)(context, builder, array)
-    if context.enable_boundscheck:
+    if checked := context.enable_boundscheck:
         last = [*index[:-1], builder.add(index[-1], I64(span - 1))]
         cgutils.get_item_pointer(context, builder, kind, view, last, boundscheck=True)
-    return cgutils.get_item_pointer(context, builder, kind, view, index, boundscheck=True)
+    return cgutils.get_item_pointer(context, builder, kind, view, index, boundscheck=checked)
 
 
 def item_address(context: Any, builder: Any, sig: Any, args: Any, span: int) -> Any:
