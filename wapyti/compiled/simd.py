@@ -92,9 +92,12 @@ def magnitude(builder: Any, x: Any) -> Any:
 
 
 def _polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
-    total = constant(x.type, coefficients[-1])
-    for c in reversed(coefficients[:-1]):
-        total = add(builder, multiply(builder, total, x), constant(x.type, c))
+    """Horner's rule in x^2, over pairs of terms: the chain of steps is half as long."""
+    terms, square = [constant(x.type, c) for c in coefficients], multiply(builder, x, x)
+    total = terms.pop() if len(terms) % 2 else None
+    for low, high in zip(terms[-2::-2], terms[::-2], strict=True):
+        pair = add(builder, multiply(builder, high, x), low)
+        total = pair if total is None else add(builder, multiply(builder, total, square), pair)
     return total
 
 
@@ -104,17 +107,26 @@ def _layout(x: Any) -> tuple[Any, Any]:
     return info, ir.VectorType(ir.IntType(info.bits), x.type.count)
 
 
+def _exp_series(bits: int) -> list[float]:
+    """For |r| <= ln 2 / 2. A fit reaches float32's precision with one term less than Taylor's."""
+    if bits == 64:
+        return [1 / math.factorial(k) for k in range(13)]
+    r = np.cos(np.linspace(0, np.pi, 64)) * math.log(2) / 2
+    return [1.0, *np.polyfit(r, np.expm1(r) / r, 4, w=abs(r) / np.exp(r))[::-1].tolist()]
+
+
 # exp(x) = 2^n exp(r), with n = round(x / ln 2) and a series for r = x - n ln 2.
 def _exp(builder: Any, x: Any) -> Any:
     info, integers = _layout(x)
     rounder = constant(x.type, 1.5 * 2.0**info.nmant)  # adding it leaves n in the low bits
     shifted = add(builder, multiply(builder, x, constant(x.type, 1 / math.log(2))), rounder)
     n = builder.fsub(shifted, rounder)
+    # ln 2 in two parts, where that shows; n times the first is exact.
+    parts = [math.log(2)] if info.bits == 32 else [0.693359375, -2.1219444005469058e-4]
     r = x
-    for part in (0.693359375, -2.1219444005469058e-4):  # ln 2; n times the first is exact
+    for part in parts:
         r = subtract(builder, r, multiply(builder, n, constant(x.type, part)))
-    terms = 7 if info.bits == 32 else 13
-    series = _polynomial(builder, r, [1 / math.factorial(k) for k in range(terms)])
+    series = _polynomial(builder, r, _exp_series(info.bits))
     power = builder.shl(builder.bitcast(shifted, integers), constant(integers, info.nmant))
     result = builder.bitcast(builder.add(builder.bitcast(series, integers), power), x.type)
     normal = builder.fcmp_ordered(">", x, constant(x.type, math.log(info.tiny) + 1))
