@@ -25,11 +25,11 @@ def padded(n: int) -> int:
     return -(-n // LANES) * LANES
 
 
-def aligned(rows: int, width: int, dtype: Any) -> np.ndarray:
-    """An unfilled [rows, width] array that starts on a cache line, so no vector straddles two."""
+def aligned(rows: int, width: int, dtype: Any, make: Any = np.empty) -> np.ndarray:
+    """A [rows, width] array that starts on a cache line, so no vector straddles two."""
     if rows * width < 4096:  # finding the address would cost more than it saves
-        return np.empty((rows, width), dtype)
-    raw = np.empty(rows * width + 16, dtype)
+        return make((rows, width), dtype)
+    raw = make(rows * width + 16, dtype)
     skip = -raw.ctypes.data % 64 // raw.itemsize
     return raw[skip : skip + rows * width].reshape(rows, width)
 

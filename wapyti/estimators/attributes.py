@@ -1,6 +1,6 @@
 """sklearn-crfsuite's input, encoded: per token a dict of features, or a list of their names.
 
-Python looks at each distinct (key, value) once. The loops over all tokens run inside itertools.
+Python looks at each distinct key and value once. The loops over all tokens run inside itertools.
 """
 
 from collections import defaultdict
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from numbers import Real
+from operator import concat, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from wapyti.lattice.transitions import Links
 from wapyti.limits import VALUE
 
 Token = Mapping[str, Any] | Sequence[str]
+Numbered = tuple[Array, list[Any]]  # which distinct item each is, and those items
 TRANSITIONS = to_strings([b"b"])
 
 
@@ -34,17 +36,21 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
     """The sequences that are not empty, without labels. Attribute `a` is the observation `ua`."""
     try:
         tokens = list(chain.from_iterable(sequences))
-        lengths, which, items = _distinct_items(tokens)
-        names = [f"u{key}:{value}" if isinstance(value, str) else "u" + key for key, value in items]
-        values = np.array([1 if isinstance(value, str) else value + 0 for _, value in items], float)
-        if values.ndim != 1 or not (np.abs(values) <= VALUE).all():
+        lengths, (key_of, keys), (value_of, given) = _items(tokens)
+        which, items = number_rows(np.column_stack([key_of, value_of]))
+        heads = [to_bytes("u" + key) for key in keys]
+        tails = [to_bytes(":" + value) if isinstance(value, str) else b"" for value in given]
+        amounts = np.array([1 if isinstance(value, str) else value + 0 for value in given], float)
+        if amounts.ndim != 1 or not (np.abs(amounts) <= VALUE).all():
             raise ValueError
-        texts = to_strings(list(map(to_bytes, names)))
     except (TypeError, ValueError, OverflowError):
         raise _first_fault(sequences) from None
+    firsts, seconds = items.T.tolist()
+    names = map(concat, map(heads.__getitem__, firsts), map(tails.__getitem__, seconds))
+    texts, values = to_strings(list(names)), amounts[items[:, 1]]
     if grow and not values.all():
         # Items that can drop out go last, so that the others keep their places and form bundles.
-        optional = np.array([not isinstance(value, str) for _, value in items])[which]
+        optional = np.array([not tail for tail in tails])[value_of]
         which = which[
             np.argsort(np.repeat(2 * np.arange(len(tokens)), lengths) + optional, kind="stable")
         ]
@@ -61,44 +67,36 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
     return Encoded(Corpus(bounds, unigrams, links, gold), mentions if grow else unigrams)
 
 
-def _distinct_items(tokens: list[Any]) -> tuple[Array, Array, list[tuple[str, Any]]]:
-    """Each token's number of items, which distinct item each is, and those items."""
+def _items(tokens: list[Any]) -> tuple[Array, Numbered, Numbered]:
+    """Each token's number of items, and the keys and the values of all the items."""
     kinds = set(map(type, tokens))
     if kinds <= {list, tuple}:
-        which, names = _number(chain.from_iterable(tokens))
-        return _lengths(tokens), which, [(name, 1) for name in names]
+        keys = _number(chain.from_iterable(tokens))
+        return _lengths(tokens), keys, (np.zeros_like(keys[0]), [1])
     if kinds == {dict}:
         with suppress(TypeError):
-            return _lengths(tokens), *_dict_items(tokens)
+            return _dict_items(tokens)
     flat = [list(_flatten("", token)) for token in tokens]
-    return _lengths(flat), *_number(chain.from_iterable(flat))
+    keys, values = (_number(map(itemgetter(i), chain.from_iterable(flat))) for i in (0, 1))
+    return _lengths(flat), keys, values
 
 
-def _dict_items(tokens: list[dict[str, Any]]) -> tuple[Array, list[tuple[str, Any]]]:
-    """Raises TypeError if a value is nested.
-
-    Tokens have few distinct lists of keys, and keys share values. Numbering the two apart keeps
-    Python's tables small, and makes no tuple per item.
-    """
-    value_of, values = _number(chain.from_iterable(map(dict.values, tokens)))
-    if {tuple, frozenset, bytes} & set(map(type, values)):
+def _dict_items(tokens: list[dict[str, Any]]) -> tuple[Array, Numbered, Numbered]:
+    """Raises TypeError if a value is nested. Tokens have few distinct lists of keys."""
+    values = _number(chain.from_iterable(map(dict.values, tokens)))
+    if {tuple, frozenset, bytes} & set(map(type, values[1])):
         raise TypeError
     shape_of, shapes = _number(map(tuple, tokens))
     key_of, keys = _number(chain.from_iterable(shapes))
-    key_of = key_of[ranges(starts_of(_lengths(shapes)), shape_of)[1]]
-    which, pairs = number_rows(np.column_stack([key_of, value_of]))
-    firsts, seconds = pairs.T.tolist()
-    return which, list(
-        zip(map(keys.__getitem__, firsts), map(values.__getitem__, seconds), strict=True)
-    )
+    starts, entries = ranges(starts_of(_lengths(shapes)), shape_of)
+    return np.diff(starts), (key_of[entries], keys), values
 
 
 def _lengths(items: list[Any]) -> Array:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
-def _number(items: Iterable[Any]) -> tuple[Array, list[Any]]:
-    """Which distinct item each is, and those items."""
+def _number(items: Iterable[Any]) -> Numbered:
     numbers: dict[Any, int] = defaultdict(count().__next__)
     return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
 

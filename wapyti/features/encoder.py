@@ -54,6 +54,7 @@ class Encoder:
         self._n_columns, self._n_old_labels = patterns.n_columns, len(labels)
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
         self._silent = [k for k, p in enumerate(patterns.items) if maxent and p.head[0] == PAIR]
+        self._paired = [k for k, p in enumerate(patterns.items) if p.head[0] != UNIGRAM]
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
 
     @property
@@ -72,7 +73,9 @@ class Encoder:
         else:
             rows = self._raw(batch, last, gold)
         unigram_ids, pair_ids, has_pairs = self._split_ids()
-        pairs = renumber(rows, pair_ids) if has_pairs else empty_rows(batch.n_rows)
+        pairs = empty_rows(batch.n_rows)
+        if has_pairs:
+            pairs = renumber(_columns(rows, self._paired) if self.extractor else rows, pair_ids)
         return Corpus(batch.bounds, renumber(rows, unigram_ids), link(pairs), gold)
 
     def _split_ids(self) -> tuple[Array, Array, bool]:
@@ -145,6 +148,13 @@ class Encoder:
         ids = np.full(len(used), -1, np.int32)
         ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
         return Rows(batch.first_fields, ids, NO_VALUES)
+
+
+def _columns(rows: Rows, chosen: list[int]) -> Rows:
+    """Some entries of each row, for rows of one length."""
+    n = len(rows.starts) - 1
+    ids, values = (x.reshape(n, -1).take(chosen, 1).ravel() if len(x) else x for x in rows[1:])
+    return Rows(np.arange(n + 1) * len(chosen), ids, values)
 
 
 def _separator(line: bytes) -> str | None:

@@ -15,7 +15,7 @@ from wapyti.features.unicode import make_view
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.limits import EXPRESSION_ATOMS, VALUE
 
-CACHE_BITS = 15
+CACHE_BITS = {True: 17, False: 15}  # when the vocabulary grows, all patterns share it at once
 
 
 class Extractor:
@@ -79,7 +79,7 @@ class Extractor:
         tokens = Tokens(words.table.text, edges, cells, batch.bounds, pieces)
         longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
         scratch = Scratch(
-            np.zeros((1 << min((n * n_patterns).bit_length(), CACHE_BITS), 2), np.int64),
+            np.zeros((1 << min((n * n_patterns).bit_length(), CACHE_BITS[grow]), 2), np.int64),
             (62 - n_patterns.bit_length()) // len(edges).bit_length(),
             np.empty(len(self._text) + self._most_markers * longest + SLACK, np.uint8),
             np.empty((EXPRESSION_ATOMS, 2), np.int64),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from wapyti.errors import DataError
-from wapyti.features.columns import LONG_LINE, Batch, split
+from wapyti.features.columns import LONG_LINE, Batch, count_lines, split
 from wapyti.features.strings import opening
 from wapyti.files import Path, name_of, open_input
 from wapyti.limits import LINE_BYTES, SEQUENCE_BYTES
@@ -69,7 +69,7 @@ class Reader:
             del held[:end]
             if data or self.waiting:  # an empty text lets the caller finish before we block
                 yield self._checked(data, line), line
-                line += data.count(b"\n")
+                line += count_lines(data)
             if len(held) - held.rfind(b"\n") > LINE_BYTES + 2:
                 self._checked(bytes(held[:4096]), line)
                 line += held.count(b"\n")

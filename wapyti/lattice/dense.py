@@ -17,8 +17,7 @@ def dense_tables(
     for rows, part, width in ((unigrams, ~is_pair, stride), (pairs, is_pair, n_labels * stride)):
         keys, values = weights.keys[part], weights.values[part]
         slots, n = number_slots(n_observations, rows.ids, observation_of(keys))
-        blocks = aligned(n + 1, width if n else 0, values.dtype)
-        blocks[:] = 0
+        blocks = aligned(n + 1, width if n else 0, values.dtype, np.zeros)
         blocks[slots[observation_of(keys)], offset_of(keys, stride)] = values
         tables.append(Table(slots, blocks, keys[:0], values[:0], stride))
     return Tables(*tables)
@@ -30,12 +29,6 @@ def number_slots(n_observations: int, *lists: Array) -> tuple[Array, int]:
     for observations in lists if n_observations else ():
         used[observations] = True
     return np.cumsum(used, dtype=np.int32) * used, int(used.sum())
-
-
-def zeros_like(blocks: Array) -> Array:
-    out = aligned(len(blocks), blocks.shape[1], blocks.dtype)
-    out[:] = 0
-    return out
 
 
 def sparse_weights(tables: Tables, noise: float = 0) -> Weights:

@@ -11,7 +11,9 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import Rows, value_of
+from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import LANES, aligned, load, store, vexp
+from wapyti.compiled.sweeps import add_to_rows
 from wapyti.compiled.threads import claim, split_by_cost
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import add_scaled, fill
@@ -22,7 +24,7 @@ from wapyti.objectives.bundles import Bundled
 from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
 from wapyti.objectives.selection import Blocks, Index, Selection
 
-BYTES_PER_THREAD = 1 << 27  # of dense gradient held at once
+BYTES_PER_THREAD = 3 << 26  # of dense gradient held at once
 BYTES_IN_PARTS = 1 << 24
 
 
@@ -78,7 +80,7 @@ class PairGradient:
         first = out.size
         for rows in np.array_split(np.arange(self.n_labels), n_bands):
             low, height = int(rows[0]), len(rows)
-            sums = aligned(n_parts * len(owners), 2 * height * self.stride, np.float32)
+            sums = aligned(n_parts * len(owners), 2 * height * self.stride, np.float32, np.zeros)
             n_cuts = 1 if n_parts >= 4 * team.size else min(team.size, height)
             cuts = low + height * np.arange(n_cuts + 1) // n_cuts
             scratch = [aligned(3, height * self.stride, np.float32) for _ in range(team.size)]
@@ -110,15 +112,13 @@ def _scatter(
     """A task takes one part of the runs, and the previous labels between two cuts."""
     rows, gold, stride, half = links.rows, residuals.gold, table.stride, sums.shape[1] // 2
     n_blocks = len(sums) // (len(parts) - 1)
+    picked, factors = local_array(places), local_array(sums)
     for task in claim(queue):
         part, cut = task // (len(cuts) - 1), task % (len(cuts) - 1)
         low, high = cuts[cut], cuts[cut + 1]
         at, width = (low - cuts[0]) * stride, (high - low) * stride
         logs, exps, total = scratch[0][:width], scratch[1][:width], scratch[2][:width]
         mine = sums[part * n_blocks : (part + 1) * n_blocks]
-        for b in range(n_blocks):
-            fill(mine[b][at : at + width], 0.0)
-            fill(mine[b][half + at : half + at + width], 0.0)
         built = -1
         for r in range(parts[part], parts[part + 1]):
             tokens = runs.tokens[runs.starts[r] : runs.starts[r + 1]]
@@ -130,18 +130,20 @@ def _scatter(
                 for c in range(0, width, LANES):
                     store(exps, c, vexp(load(logs, c) - shifts[built]))
             sum_pair_residuals(total, logs, exps, low, tokens, residuals)
-            for k in range(rows.starts[first], rows.starts[first + 1]):
-                b = places[rows.ids[k]]
-                if b >= 0:
-                    add_scaled(mine[b][at : at + width], total, value_of(rows, k))
-            for t in tokens:
-                if low <= gold[t - 1] < high and gold[t] >= 0:
-                    extra = gold_variance(residuals, t)
-                    where = half + (gold[t - 1] - cuts[0]) * stride + gold[t]
-                    for k in range(rows.starts[t], rows.starts[t + 1]):
-                        b = places[rows.ids[k]]
-                        if b >= 0:
-                            mine[b, where] += value_of(rows, k) * extra
+            start, end = rows.starts[first], rows.starts[first + 1]
+            while start < end:
+                n, stop = 0, start + LOCAL if start + LOCAL < end else end
+                for k in range(np.uint64(start), np.uint64(stop)):
+                    picked[n], factors[n] = places[np.uint32(rows.ids[k])], value_of(rows, k)
+                    n += picked[n] >= 0
+                add_to_rows(total, mine, picked, factors, n, at)
+                for t in tokens:
+                    if low <= gold[t - 1] < high and gold[t] >= 0:
+                        extra = np.float32(gold_variance(residuals, t))
+                        where = half + (gold[t - 1] - cuts[0]) * stride + gold[t]
+                        for i in range(np.uint64(n)):
+                            mine[np.uint32(picked[i]), np.uint64(where)] += factors[i] * extra
+                start = stop
 
 
 @kernel
