@@ -156,30 +156,6 @@ def add_rows(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, col
 
 
 @intrinsic
-def add_to_rows(_: Any, row: Any, matrix: Any, rows: Any, factors: Any, n: Any, column: Any) -> Any:
-    """matrix[rows[k], column:] += factors[k] * row for k < n: the converse of `add_rows`."""
-
-    def emit(e: _Emitter) -> None:
-        b = e.builder
-
-        def tile(at: Any, lanes: int) -> None:
-            columns = [b.add(at, I64(c)) for c in range(0, lanes, LANES)]
-            xs = [e.vector(0, [c], LANES) for c in columns]
-            with cgutils.for_range(b, e.args[4]) as loop:
-                target, factor = e.scalar(2, loop.index), e.scalar(3, loop.index)
-                for c, x in zip(columns, xs, strict=True):
-                    where = e.pointer(1, [target, b.add(c, e.args[5])], LANES)
-                    total = e.multiply_add(
-                        b.load(where, align=4), broadcast(b, factor, LANES), x, c
-                    )
-                    b.store(total, where, align=4)
-
-        e.narrow_tiles(I64(0), e.length(0), 4 * LANES, tile)
-
-    return types.void(row, matrix, rows, factors, types.int64, types.int64), _emitting(emit)
-
-
-@intrinsic
 def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, slots: Any) -> Any:
     """out += matrix[slots[ids[k]]] for first <= k < end, or matrix[ids[k]] if slots is None.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from numbers import Real
-from operator import concat, itemgetter
+from operator import add, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
     except (TypeError, ValueError, OverflowError):
         raise _first_fault(sequences) from None
     firsts, seconds = items.T.tolist()
-    names = map(concat, map(heads.__getitem__, firsts), map(tails.__getitem__, seconds))
+    names = map(add, map(heads.__getitem__, firsts), map(tails.__getitem__, seconds))
     texts, values = to_strings(list(names)), amounts[items[:, 1]]
     if grow and not values.all():
         # Items that can drop out go last, so that the others keep their places and form bundles.

@@ -25,8 +25,7 @@ class Bundled(NamedTuple):
 
 def bundle(rows: Rows, n_observations: int, most: int) -> Bundled:
     """At most `most` bundles, those that save the most."""
-    lengths = np.diff(rows.starts)
-    n, n_places = len(lengths), int(min(lengths.max(initial=0), MOST_PLACES))
+    n_places = int(min(np.diff(rows.starts).max(initial=0), MOST_PLACES))
     if n_places < 3 or (rows.values != 1).any():
         return Bundled(rows, empty_rows(0))
     groups = group_places(rows, n_places)
