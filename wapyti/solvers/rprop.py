@@ -1,6 +1,7 @@
 """Resilient propagation: each weight has a step size, and only its gradient's sign counts.
 
-`rprop` and `rprop+` undo a step after which the sign changed; `rprop-` does not.
+After a change of sign `rprop-` steps on. `rprop` and `rprop+` wait, and undo the step if the
+objective rose (Igel and Hüsken's iRPROP+).
 """
 
 from collections.abc import Iterator
@@ -39,7 +40,8 @@ def solve(
     rules = _Rules._make(
         [*(getattr(options, name) for name in _Rules._fields[:-1]), options.algo != "rprop-"]
     )
-    first_step = min(max(FIRST_STEP, options.stpmin), options.stpmax)
+    facts = state.facts  # whether the objective `rose` in the last step, and the mean `step`
+    facts.update(rose=facts.get("rose", False), step=facts.get("step", FIRST_STEP))
     state.begin(start, N_ROWS, team)
     state.rows[STIR] += np.abs(state.rows[W])
     value = objective.evaluate(state.row(W)).value + penalty(state.row(W), rules.rho1, rules.rho2)
@@ -48,11 +50,16 @@ def solve(
         # A coordinate that has rested at zero for two steps leaves, and forgets its step size.
         gradient = state.follow(objective.gradient(state.row(STIR), rules.rho1), team)
         out = np.empty(state.rows.shape[1], np.float32)
-        pulls, moved, *_ = state.sweep(team, _step, gradient.values, rules, first_step, out)
+        # A long step for each newcomer would keep the model from settling.
+        first = min(max(min(FIRST_STEP, facts["step"]), options.stpmin), options.stpmax)
+        undo = facts["rose"] or options.cutoff  # under cutoff, undoing is a way back to zero
+        work = gradient.values, rules, first, undo, out
+        pulls, moved, steps, _ = state.sweep(team, _step, *work)
         weights = Weights(state.keys, out[: len(state.keys)])
         loss = objective.evaluate(weights)
         # As in Wapiti, the log shows the objective from before the step.
         before, value = value, loss.value + penalty(weights, rules.rho1, rules.rho2)
+        facts.update(rose=value > before, step=steps / len(out) if len(out) else first)
         yield Iterate(weights, value, loss, before)
         if pulls == 0 and moved == 0:
             raise Finished("the gradient is zero")
@@ -60,11 +67,18 @@ def solve(
 
 @kernel
 def _step(
-    queue: Array, rows: Array, sums: Array, gradient: Array, rules: _Rules, first: float, out: Array
+    queue: Array,
+    rows: Array,
+    sums: Array,
+    gradient: Array,
+    rules: _Rules,
+    first: float,
+    undo: bool,
+    out: Array,
 ) -> None:
-    """Move the weights, and copy them to `out`. Sums: weights that are pulled; distance moved."""
+    """Move the weights, and copy them to `out`. Sums: the pull, the distance moved, the steps."""
     for task in claim(queue):
-        pulls = moved = splat(rows, 0)
+        pulls = moved = steps = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, last_w = load(rows, (W, i)), load(rows, (LAST_W, i))
             g = load(gradient, i) + w * rules.rho2
@@ -85,9 +99,10 @@ def _step(
             if rules.rho1 > 0 and not rules.cutoff:
                 x = by_sign(w, vmax(x, 0.0), vmin(x, 0.0), x)
             if rules.backtrack:
-                x, sign = by_sign(agreement, x, last_w, x), by_sign(agreement, sign, 0.0, sign)
+                x = by_sign(agreement, x, last_w if undo else w, x)
+                sign = by_sign(agreement, sign, 0.0, sign)
             x = x * alive
-            pulls, moved = pulls + vabs(pull) * alive, moved + vabs(x - w)
+            pulls, moved, steps = pulls + vabs(pull) * alive, moved + vabs(x - w), steps + step
             store(out, i, x)
             store(rows, (W, i), x)
             store(rows, (STEP, i), step)
@@ -96,3 +111,4 @@ def _step(
             store(rows, (LAST_G, i), g)
             store(rows, (STIR, i), vabs(x) + vabs(w))
         sums[task, 0], sums[task, 1] = lane_sum(pulls), lane_sum(moved)
+        sums[task, 2] = lane_sum(steps)

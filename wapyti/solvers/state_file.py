@@ -87,6 +87,7 @@ def _restore(arrays: dict[str, Array], facts: dict, algo: str, model: Parameters
         facts.update(order=order, pending=pending, objective=float(facts["objective"]))
     else:
         sound = len(rows) == N_ROWS
+        facts.update(rose=bool(facts["rose"]), step=float(facts["step"]))
     if not (sound and rows.shape[1:] == keys.shape and np.isfinite(rows).all()):
         raise ValueError
     facts["history"] = [[float(objective), float(error)] for objective, error in facts["history"]]
