@@ -26,6 +26,7 @@ from wapyti.lattice.weights import (
 NARROW = 64  # blocks this wide cost less to add whole than to branch on
 FILL = 16  # wider ones are dense when at least 1 weight in FILL is active
 KEYS_PER_TASK = 1 << 15
+CLAIMED = 1 << 11  # floats that a thread takes at a time; single blocks would make threads queue
 
 
 class Table(NamedTuple):
@@ -59,12 +60,14 @@ def make_tables(
     for part, width, members in zip(parts, widths, bundles, strict=True):
         keys, values, n = weights.keys[part], weights.values[part], len(members.starts) - 1
         most = min(n_observations, len(keys) if width <= NARROW else len(keys) * FILL // width)
+        n_tasks, batch = -(-len(keys) // KEYS_PER_TASK), max(1, CLAIMED // width)
+        most += n_tasks * (batch - 1)
         blocks = aligned(1 + n + most, width if n + most else 0, values.dtype)
         blocks[0] = 0
         slots = np.zeros(n_observations + n, np.int32)
         slots[n_observations:] = np.arange(1, n + 1)
         table = Table(slots, blocks, keys, values, stride)
-        team.run(_fill, -(-len(keys) // KEYS_PER_TASK), table, width, np.array([1 + n]))
+        team.run(_fill, n_tasks, table, width, batch, np.array([1 + n]))
         if n:
             tasks = split_by_cost(members.starts * width, 1 << 19)
             team.run(_sum_bundles, len(tasks) - 1, tasks, table, members)
@@ -82,7 +85,7 @@ def _sum_bundles(queue: Array, tasks: Array, table: Table, members: Rows) -> Non
 
 
 @kernel
-def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
+def _fill(queue: Array, table: Table, width: int, batch: int, n_blocks: Array) -> None:
     """A task lays out the observations whose first key falls in its share of the keys."""
     keys, values = table.keys, table.values
     for task in claim(queue):
@@ -90,6 +93,7 @@ def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
         end = min(begin + KEYS_PER_TASK, len(keys))
         if task > 0:
             begin = first_at_least(keys, ((keys[begin - 1] >> BLOCK_BITS) + 1) << BLOCK_BITS)
+        slot = claimed = 0
         while begin < end:
             block, stop, active = keys[begin] >> BLOCK_BITS, begin, 0
             while stop < len(keys) and keys[np.uint64(stop)] >> BLOCK_BITS == block:
@@ -98,13 +102,16 @@ def _fill(queue: Array, table: Table, width: int, n_blocks: Array) -> None:
             if active and width > NARROW and active * FILL < width:
                 table.slots[observation_of(keys[begin])] = ~begin
             elif active:
-                slot = fetch_add(n_blocks, 1)
+                if slot == claimed:
+                    slot = fetch_add(n_blocks, batch)
+                    claimed = slot + batch
                 table.slots[observation_of(keys[begin])] = slot
                 row = table.blocks[slot]
                 for c in range(0, width, LANES):
                     store(row, c, splat(values, 0))
                 for i in range(np.uint64(begin), np.uint64(stop)):
                     row[np.uint64(offset_of(keys[i], table.stride))] = values[i]
+                slot += 1
             begin = stop
 
 
