@@ -132,6 +132,7 @@ def connect(address: str) -> Iterator[Cluster]:
         except Exception as error:
             cause = _one_line(error.__cause__ or error).rpartition("Error: ")[2]
             raise ClusterError(f"cannot reach a Dask scheduler at {address!r}: {cause}") from error
+        client.scheduler_comm.interval = 0.001  # Dask would hold each round's tasks for 10 ms
         try:
             yield Cluster(client, address)
         finally:

@@ -9,7 +9,7 @@ from wapyti.cluster.connection import Future
 from wapyti.cluster.keys import union
 from wapyti.cluster.part import Part, add
 from wapyti.cluster.placement import Placement
-from wapyti.cluster.tasks import relay
+from wapyti.cluster.tasks import Packed, relay
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Gradient, Loss
@@ -24,14 +24,14 @@ class ClusterLikelihood:
         self._parts, self._stamp = parts, 0
 
     def evaluate(self, weights: Weights) -> Loss:
-        active = np.flatnonzero(weights.values)  # a copy, since the solver reuses its arrays
+        active = np.flatnonzero(weights.values != 0)  # a copy, since the solver reuses its arrays
         self._weights = Weights(weights.keys[active], weights.values[active])
         self._stamp += 1
         losses = self._parts.surviving(self._evaluate, self._evaluate)
         return Loss._make(map(sum, zip(*losses, strict=True)))
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
-        parts, keys = self._parts, kept.nonzero().keys
+        parts, keys = self._parts, kept.keys[np.flatnonzero(kept.values != 0)]
         news = None if np.array_equal(keys, self._weights.keys) else keys
 
         def work() -> Gradient:
@@ -56,7 +56,7 @@ class ClusterLikelihood:
         """For many workers, pass a value through the scheduler once. For a few, save the hop."""
         homes = self._parts.homes
         if value is None or len(homes) <= FAN:
-            return value
+            return Packed(value)
         return self._parts.cluster.submit(homes[0].worker, relay, value)
 
     def _narrow(self, combine: Callable[..., Array], futures: list[Future]) -> list[Future]:

@@ -9,6 +9,8 @@ import threading
 from contextlib import ExitStack
 from typing import Any, NoReturn
 
+import numpy as np
+
 
 class Lost(Exception):
     """A worker is gone, or no longer holds what it was given."""
@@ -25,11 +27,21 @@ class _Held:
         raise pickle.PicklingError("a part of the corpus can be neither moved nor spilled")
 
 
-def pack(value: Any) -> bytes:
-    return pickle.dumps(value, 5)
+class Packed:
+    """An argument of several tasks, pickled once."""
+
+    def __init__(self, value: Any) -> None:
+        self.data = pack(value)
 
 
-def run_task(hold: bool, *items: bytes | _Held) -> bytes | _Held:
+def pack(value: Any) -> np.ndarray:
+    """As an array, which Dask passes on as it is. It would copy bytes several times per hop."""
+    if isinstance(value, Packed):
+        return value.data
+    return np.frombuffer(pickle.dumps(value, 5), np.uint8)
+
+
+def run_task(hold: bool, *items: Any) -> np.ndarray | _Held:
     """Call the first item with the others."""
     with ExitStack() as locks:
         for item in items:
