@@ -1,6 +1,7 @@
 """Training on a real cluster of worker processes gives the one-machine model, or a clear error."""
 
 import os
+import pickle
 import random
 import signal
 import socket
@@ -29,6 +30,7 @@ distributed = pytest.importorskip("distributed")
 from wapyti.cluster import connection, objective, placement  # noqa: E402
 from wapyti.cluster.ranges import read_share, share_out  # noqa: E402
 from wapyti.cluster.spread import count_slots, spread  # noqa: E402
+from wapyti.cluster.squeeze import squeezed  # noqa: E402
 from wapyti.training.distributed import distribute  # noqa: E402
 
 PATTERN_TEXT = b"u:%x[0,0]\nu:l=%x[-1,0]\n*:%x[0,1]\nb\n"
@@ -372,3 +374,10 @@ def test_cross_validation_gives_the_one_machine_table(cluster, data, tmp_path):
     )
     assert b"best" in alone.stdout
     assert (spread_out.stdout, spread_out.stderr) == (alone.stdout, b"")
+
+
+@pytest.mark.parametrize("bits", [0, 7, 30, 40, 62])
+def test_keys_arrive_as_they_were_sent(bits):
+    keys = np.unique([0, 2**bits - 1, *np.random.default_rng(0).integers(2**bits, size=500)])
+    for some in (keys, keys[-1:], keys[:0]):
+        assert np.array_equal(pickle.loads(pickle.dumps(squeezed(some))), some)

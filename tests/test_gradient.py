@@ -4,11 +4,14 @@ import naive
 import numpy as np
 import pytest
 
+from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import no_weights
 from wapyti.objectives import pair_gradient, unigram_gradient
 from wapyti.objectives.bundles import bundle
+from wapyti.objectives.grouping import group_places
 from wapyti.objectives.likelihood import Likelihood
+from wapyti.tagging.decoder import Decoder, Settings
 
 SIZES = [(2, 6), (7, 4), (8, 4), (9, 4), (17, 3), (33, 3), (70, 2)]
 NOTHING = no_weights().astype(np.float32)
@@ -81,6 +84,24 @@ def test_errors_are_those_of_the_best_path(local):
     assert (loss.token_errors, loss.sequence_errors) == (sum(wrong), np.count_nonzero(wrong))
 
 
+@pytest.mark.parametrize("kind", ["crf", "memm"])
+@pytest.mark.parametrize("pairs", ["varying", "constant", "none"])
+def test_a_search_of_the_doubtful_stretches_finds_the_best_path(kind, pairs):
+    problem = naive.generate(3, 4, 30, n=200, scale=8, pairs=pairs, real=True, fill=1)
+    random = np.random.default_rng(0)
+    problem.importance = random.choice([0.1, 1, 7], 200)
+    for sequence in problem.sequences:
+        for unigrams, _ in sequence:
+            unigrams.append((0, random.random()))  # no ties
+    decodings = Decoder(problem.model(kind)).decode(problem.corpus(), Settings(nbest=3))
+    (paths,) = [decoding.paths for decoding in decodings]
+    edges = problem.corpus().bounds
+    # Gold paths that are likely, but mostly not the best, leave a few tokens in doubt.
+    problem.gold = [paths[s % 3, edges[s] : edges[s + 1]].tolist() for s in range(200)]
+    objective, loss = evaluate(problem, kind == "memm")
+    assert np.array_equal(objective.predicted, paths[0]) and loss.sequence_errors == 133
+
+
 @pytest.mark.parametrize("threshold", [0.05, 0.5, 2.0, np.inf])
 @pytest.mark.parametrize("form", ["plain", "real", "partial"])
 def test_screening_loses_no_coordinate(threshold, form):
@@ -117,6 +138,14 @@ def test_bundles_change_nothing():
     assert full_gradient(problem, objective) == pytest.approx(naive.gradient(problem), abs=5e-4)
 
 
+def test_flags_are_bundled_apart_from_words():
+    random = np.random.default_rng(0)
+    words, flags = random.zipf(1.2, (20000, 2)) % 5000, random.integers(2, size=(20000, 6))
+    ids = np.column_stack([words[:, 0], flags[:, :3], words[:, 1], flags[:, 3:]]) * 8 + range(8)
+    rows = Rows(np.arange(0, ids.size + 1, 8), ids.astype(np.int32).ravel(), NO_VALUES)
+    assert [group.tolist() for group in group_places(rows, 8)] == [[1, 2, 3, 5, 6, 7]]
+
+
 def test_threads_and_memory_bands_change_no_bit(monkeypatch):
     problem = bundled_problem()
     problem.sequences, problem.gold, problem.importance = (
@@ -127,6 +156,7 @@ def test_threads_and_memory_bands_change_no_bit(monkeypatch):
     objective, loss = evaluate(problem)
     wanted = objective.gradient(NOTHING, 0.1)
     monkeypatch.setattr(pair_gradient, "BYTES_PER_THREAD", 1000)
+    monkeypatch.setattr(pair_gradient, "STAGE_BYTES", 1000)
     monkeypatch.setattr(unigram_gradient, "BYTES_PER_THREAD", 100)
     objective, again = evaluate(problem, threads=3)
     assert again == loss

@@ -54,24 +54,24 @@ def test_solvers_meet_the_optimality_conditions(algo, rho1, form):
 
 @pytest.mark.parametrize("pairs", ["varying", "constant"])
 def test_sgd_follows_the_cumulative_penalty(pairs):
-    problem = naive.generate(1, 3, 4, n=1, pairs=pairs, real=True)
-    options = Options(algo="sgd-l1", rho1=0.2, eta0=0.5, alpha=0.8, maxiter=4, stopwin=0)
+    problem = naive.generate(1, 3, 4, n=6, n_observations=9, pairs=pairs, real=True)
+    options = Options(algo="sgd-l1", rho1=0.8, eta0=0.5, alpha=0.8, maxiter=4, stopwin=0)
     got = fit(
-        Likelihood(problem.corpus(), 5, 3, Team(1)), problem.weights(), options, Team(1), Monitor()
+        Likelihood(problem.corpus(), 9, 3, Team(1)), problem.weights(), options, Team(1), Monitor()
     )
-    w = problem.dense(*problem.weights())
-    touched, paid, owed = np.zeros(w.shape, bool), np.zeros(w.shape), 0
-    for t, (unigrams, pair_entries) in enumerate(problem.sequences[0]):
-        touched[[o for o, _ in unigrams], 0] = True
-        touched[[o for o, _ in pair_entries if t], 1:] = True
-    for epoch in range(4):
-        problem.unigram, problem.pair, rate = w[:, 0], w[:, 1:], 0.5 * 0.8**epoch
-        x, owed = w - rate * naive.gradient(problem), owed + rate * 0.2
-        cut = np.where(x > 0, np.maximum(0, x - owed - paid), np.minimum(0, x + owed - paid)) * (
-            x != 0
-        )
-        w = np.where(touched, cut, x)
+    w, random = problem.dense(*problem.weights()), np.random.RandomState(0)
+    paid, owed = np.zeros(w.shape), 0
+    for step, s in enumerate(np.concatenate([random.permutation(6) for _ in range(4)])):
+        one = naive.Problem(w[:, 0], w[:, 1:], [problem.sequences[s]], [problem.gold[s]], [1])
+        touched, rate = np.zeros(w.shape, bool), 0.5 * 0.8 ** (step / 6)
+        for t, (unigrams, pair_entries) in enumerate(one.sequences[0]):
+            touched[[o for o, _ in unigrams], 0] = True
+            touched[[o for o, _ in pair_entries if t], 1:] = True
+        x, owed = w - rate * naive.gradient(one), owed + rate * 0.8 / 6
+        cut = np.where(x > 0, np.maximum(0, x - owed - paid), np.minimum(0, x + owed - paid))
+        w = np.where(touched & (x != 0), cut, x)
         paid += w - x
+    assert (w == 0).sum() > (problem.dense(*problem.weights()) == 0).sum()
     assert problem.dense(*got.weights) == pytest.approx(w, abs=1e-4)
 
 

@@ -9,6 +9,7 @@ from wapyti.cluster.connection import Future
 from wapyti.cluster.keys import union
 from wapyti.cluster.part import Part, add
 from wapyti.cluster.placement import Placement
+from wapyti.cluster.squeeze import squeezed
 from wapyti.cluster.tasks import Packed, relay
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
@@ -32,7 +33,7 @@ class ClusterLikelihood:
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
         parts, keys = self._parts, kept.keys[np.flatnonzero(kept.values != 0)]
-        news = None if np.array_equal(keys, self._weights.keys) else keys
+        news = None if np.array_equal(keys, self._weights.keys) else squeezed(keys)
 
         def work() -> Gradient:
             proposals = self._each(Part.propose, self._send(news), threshold / len(parts.homes))
@@ -47,7 +48,8 @@ class ClusterLikelihood:
         return add(*parts.surviving(lambda: parts.gather(self._each(Part.recall)), self._evaluate))
 
     def _evaluate(self) -> list[Loss]:
-        return self._parts.gather(self._each(Part.evaluate, self._send(self._weights)))
+        weights = self._weights._replace(keys=squeezed(self._weights.keys))
+        return self._parts.gather(self._each(Part.evaluate, self._send(weights)))
 
     def _each(self, method: Callable[..., Any], *args: Any) -> list[Future]:
         return [self._parts.call(home, method, self._stamp, *args) for home in self._parts.homes]

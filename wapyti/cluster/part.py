@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from wapyti.cluster.keys import among, place, to_global, to_local, union
+from wapyti.cluster.squeeze import squeezed
 from wapyti.cluster.tasks import Lost
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights, pack
@@ -65,7 +66,7 @@ class Part:
         self._expect(stamp)
         values, curvature = add(*measures)
         chosen = exceeds(values, curvature, threshold) | among(self._keys, self._kept)
-        return Gradient(self._keys[chosen], values[chosen], curvature[chosen])
+        return Gradient(squeezed(self._keys[chosen]), values[chosen], curvature[chosen])
 
     def _expect(self, stamp: int) -> None:
         if stamp != self._stamp:  # Dask has rebuilt the part on a restarted worker
