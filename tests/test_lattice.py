@@ -141,3 +141,19 @@ def test_a_long_sequence_keeps_its_precision(scale):
     decoding = decode(problem)
     assert decoding.marginals.sum(axis=1) == pytest.approx(1, abs=1e-9)
     assert 0 <= decoding.probabilities()[0, 0] <= decoding.marginals.max(axis=1).min() + 1e-9
+
+
+@pytest.mark.parametrize(("n_labels", "longest"), [(24, 3), (33, 3), (70, 2)])
+@pytest.mark.parametrize("whole", [False, True])
+def test_leaving_out_hopeless_labels_changes_no_path(n_labels, longest, whole):
+    problem = naive.generate(5, n_labels, longest, n=12, pairs="constant", real=not whole, fill=1)
+    problem.unigram *= 5  # most labels are then out of reach of any transition
+    if whole:  # and many tie
+        problem.unigram, problem.pair = problem.unigram.round(), problem.pair.round()
+    decoding = decode(problem, nbest=4)
+    for s, sequence, rows in each_sequence(problem, decoding):
+        paths, steps = naive.all_paths(problem, sequence)
+        scores = steps.sum(axis=1)
+        assert decoding.scores()[1][:, s] == pytest.approx(np.sort(scores)[:-5:-1])
+        tied = paths[scores > scores.max() - 1e-9]
+        assert decoding.paths[0, rows].tolist()[::-1] == min(tied[:, ::-1].tolist())

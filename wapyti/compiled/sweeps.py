@@ -261,17 +261,21 @@ def vector_matrix(_: Any, out: Any, matrix: Any, vector: Any, n: Any) -> Any:
 
 
 @intrinsic
-def max_plus(_: Any, out: Any, matrix: Any, vector: Any, n: Any, extra: Any) -> Any:
-    """out[c] = max of vector[p] + (matrix[p, c] + extra[c]) for p < n."""
+def max_plus(_: Any, out: Any, matrix: Any, vector: Any, rows: Any, extra: Any) -> Any:
+    """out[c] = max of vector[p] + (matrix[p, c] + extra[c]) for p in rows."""
 
     def emit(e: _Emitter) -> None:
+        def pick(k: Any) -> tuple[Any, Any]:
+            p = e.scalar(3, k)
+            return p, e.scalar(2, p)
+
         def step(best: Any, before: Any, x: Any, at: Any) -> Any:
             score = add(e.builder, x, e.vector(4, [at], x.type.count))
             return larger(e.builder, add(e.builder, before, score), best)
 
-        e.sweep(e.args[3], lambda p: (p, e.scalar(2, p)), step, -math.inf, larger)
+        e.sweep(e.length(3), pick, step, -math.inf, larger)
 
-    return types.void(out, matrix, vector, types.int64, extra), _emitting(emit)
+    return types.void(out, matrix, vector, rows, extra), _emitting(emit)
 
 
 @intrinsic

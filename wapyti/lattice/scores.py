@@ -7,7 +7,19 @@ import numpy as np
 from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.rows import Rows
 from wapyti.compiled.scalar import prefetch
-from wapyti.compiled.simd import LANES, lane_max, lane_sum, load, padded, splat, store, vexp, vmax
+from wapyti.compiled.simd import (
+    LANES,
+    lane_max,
+    lane_min,
+    lane_sum,
+    load,
+    padded,
+    splat,
+    store,
+    vexp,
+    vmax,
+    vmin,
+)
 from wapyti.lattice.table import NARROW, Table, add_blocks
 
 
@@ -57,6 +69,14 @@ def row_max(row: Array) -> Any:
     for c in range(LANES, len(row), LANES):
         top = vmax(top, load(row, c))
     return lane_max(top)
+
+
+@inline
+def row_min(row: Array) -> Any:
+    least = load(row, 0)
+    for c in range(LANES, len(row), LANES):
+        least = vmin(least, load(row, c))
+    return lane_min(least)
 
 
 @inline

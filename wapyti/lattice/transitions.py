@@ -11,10 +11,11 @@ from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.scalar import flatten
 from wapyti.compiled.simd import LANES, aligned, load, store
-from wapyti.lattice.scores import exponentiate, fill
+from wapyti.lattice.scores import exponentiate, fill, row_max, row_min
 from wapyti.lattice.table import Table, add_columns
 
 CACHE_BYTES = 1 << 25
+MANY_LABELS = 17  # from which Viterbi gains by leaving out hopeless ones
 
 
 class Links(NamedTuple):
@@ -36,6 +37,8 @@ class Transitions(NamedTuple):
     exps: Array  # the same shape: exp(logs - shift). Empty if only Viterbi will run
     shifts: Array  # [sets]: the largest score of each set that has been built
     n_labels: int
+    ranges: Array  # [2, stride]: each row's least and largest score, or empty if not worth it
+    labels: Array  # int32 [2 * stride]: 0, 1, 2 ..., then room for a choice of them
 
 
 def make_transitions(
@@ -49,9 +52,10 @@ def make_transitions(
     matrices[:, n_labels:] = 0
     held, shifts = np.full(slots, -1), np.zeros(links.n_sets, dtype)
     base = base.astype(dtype, copy=False)
-    return Transitions(
-        links, table, base, held, matrices[:slots], matrices[slots:], shifts, n_labels
-    )
+    ranges = np.zeros((2 * (links.n_sets == 1 and n_labels >= MANY_LABELS), stride), dtype)
+    logs, rest = matrices[:slots], matrices[slots:]
+    labels = np.arange(2 * stride, dtype=np.int32)
+    return Transitions(links, table, base, held, logs, rest, shifts, n_labels, ranges, labels)
 
 
 @inline
@@ -79,6 +83,9 @@ def _build(transitions: Transitions, token: int, slot: int) -> None:
     if len(transitions.exps):
         exps = flatten(transitions.exps[slot][: transitions.n_labels])
         transitions.shifts[links.sets[token]] = exponentiate(exps, logs)[0]
+    for p in range(transitions.n_labels if len(transitions.ranges) else 0):
+        row = transitions.logs[slot, p]
+        transitions.ranges[0, p], transitions.ranges[1, p] = row_min(row), row_max(row)
     transitions.held[slot] = links.sets[token]
 
 

@@ -9,7 +9,8 @@ pointers are kept: going back redoes the maximum for one label per position.
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
-from wapyti.compiled.simd import LANES, load, store
+from wapyti.compiled.scalar import lowest_bit
+from wapyti.compiled.simd import LANES, greater_mask, lane_max, load, splat, store, vmax
 from wapyti.compiled.sweeps import max_plus
 from wapyti.lattice.scores import row_max
 from wapyti.lattice.transitions import Transitions, fetch
@@ -22,7 +23,8 @@ def viterbi(scores: Array, transitions: Transitions, first: int, best: Array, pa
     for t in range(n):
         if t > 0 and len(transitions.held):
             matrix = transitions.logs[fetch(transitions, first + t)]
-            max_plus(best[t], matrix, best[t - 1], transitions.n_labels, scores[t])
+            low, high = _rivals(transitions, best[t - 1])
+            max_plus(best[t], matrix, best[t - 1], transitions.labels[low:high], scores[t])
         else:
             before = row_max(best[t - 1]) if t > 0 else 0.0
             for c in range(0, width, LANES):
@@ -42,11 +44,34 @@ def trace_back(
     for t in range(known - 1, -1, -1):
         slot = slot_after(transitions, first, t, len(scores))
         top, label = -np.inf, 0
-        for p in range(transitions.n_labels):
+        low, high = _rivals(transitions, best[t]) if slot >= 0 else (0, transitions.n_labels)
+        for p in transitions.labels[low:high]:
             score = score_through(scores, transitions, slot, best, path, t, p)
             label = p if score > top else label
             top = score if score > top else top
         path[t] = label
+
+
+@inline
+def _rivals(transitions: Transitions, best: Array) -> tuple[int, int]:
+    """The range of `transitions.labels` that lists the labels through which a best path may go.
+
+    A label is out if, with its best transition, it falls short of another with its worst.
+    """
+    ranges, width = transitions.ranges, len(best)
+    if len(ranges) == 0:
+        return 0, transitions.n_labels
+    sure = splat(best, -np.inf)
+    for c in range(0, width, LANES):
+        sure = vmax(sure, load(best, c) + load(ranges, (0, c)))
+    bar, end = lane_max(sure), width
+    bar -= 1e-3 + 1e-5 * abs(bar)  # near ties are for the exact sums to settle
+    for c in range(0, width, LANES):
+        bits = greater_mask(load(best, c) + load(ranges, (1, c)), bar)
+        while bits:
+            transitions.labels[np.uint64(end)] = c + lowest_bit(bits)
+            bits, end = bits & bits - 1, end + 1
+    return width, end
 
 
 @inline
