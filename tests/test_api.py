@@ -100,10 +100,30 @@ def test_pure_maxent_labels_each_row_alone():
     assert model.label_batch([[["blue"], ["red"]], [["red"]]]) == [["B", "A"], ["A"]]
 
 
-@pytest.mark.parametrize("row", ["word", [], [""], ["two words"], [3], None, ["a\n"]])
+@pytest.mark.parametrize("row", ["word", [], [""], ["two words"], [3], None, ["a\n"], {"w": "a"}])
 def test_bad_rows_are_located(model, row):
     with pytest.raises(wapyti.DataError, match="sequence 2, position 1"):
         model.label_batch([[["a"]], [], [["b"], row]])
+
+
+@pytest.mark.parametrize(
+    ("data", "labels", "cause"),
+    [
+        ([[{"bias": 1}]], [["A"]], "position 0: .*wapyti.CRF"),
+        ([[["a"]]], [0], "sequence 0: expected a list"),
+        ([[1]], [["A"]], "position 0: expected a list"),
+        ([[["a"]]], [[0]], "position 0: a token or label"),
+    ],
+)
+def test_data_of_another_shape_is_refused(data, labels, cause):
+    with pytest.raises(wapyti.DataError, match=cause):
+        wapyti.train(data, labels, pattern="u:%x[0,0]")
+
+
+def test_help_needs_no_extra():
+    code = "import sys; sys.modules['sklearn'] = None; import inspect, wapyti\n"
+    code += "sys.exit('train' not in dict(inspect.getmembers(wapyti)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_cross_validation_equals_training_each_fold_apart():

@@ -343,7 +343,7 @@ def test_dask_is_needed_only_for_a_cluster(data, tmp_path):
     command = [sys.executable, "-c", script, "train", "-qi1", "-p", patterns, data, tmp_path / "m"]
     assert subprocess.run(command).returncode == 0
     refused = subprocess.run([*command, "--cluster", free_address()], capture_output=True)
-    assert refused.stderr == b"wapyti: a cluster needs Dask: pip install 'wapyti[cluster]'\n"
+    assert refused.stderr == b"wapyti: a cluster needs Dask: pip install 'dask[distributed]'\n"
 
 
 def test_workers_free_their_parts(cluster, data):

@@ -7,7 +7,7 @@ import pytest
 import sklearn_crfsuite
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from test_solvers import TRAIN
@@ -105,6 +105,22 @@ def test_it_works_inside_scikit_learn():
     assert copy.predict([[], *WORDS]) == [[], *search.predict(WORDS)]
     with pytest.raises(NotFittedError):
         wapyti.CRF().predict(X)
+
+
+def test_predictions_can_be_cross_validated():
+    predicted = cross_val_predict(wapyti.CRF(max_iterations=5), X, Y, cv=2)
+    assert list(map(len, predicted)) == list(map(len, Y))
+
+
+def test_size_is_that_of_the_saved_model(tmp_path):
+    crf = wapyti.CRF(max_iterations=5).fit(X, Y)
+    crf.model_.save(tmp_path / "m")
+    assert crf.size_ == (tmp_path / "m").stat().st_size
+
+
+def test_an_error_names_the_bad_item():
+    with pytest.raises(wapyti.DataError, match=r"got \{'lemma': None\}"):
+        wapyti.CRF().fit([[{"word": "a" * 99, "lemma": None}]], [["A"]])
 
 
 @pytest.mark.parametrize(

@@ -162,6 +162,7 @@ def test_repeated_sequences_are_not_taken_for_nbest(saved):
         ("v a\ta\n\nv a\tb\n\nw b\tb\n\nw b\ta\n", "label -n"),
         ('{"tokens": ["w"], "labels": ["O"]}\n', "--json"),
         ("".join(f"word{i}\tO\n" for i in range(30)), "have gold labels"),
+        ("a PUNCT\tB-day\nb NOPUNCT\tB-year\n" * 30, "have gold labels"),
     ],
 )
 def test_other_output_is_refused_by_name(saved, text, cause):

@@ -122,3 +122,16 @@ def test_a_file_may_be_labelled_or_updated_in_place(small_model, put):
 def test_a_bad_output_is_refused_before_any_reading(name, tmp_path):
     with pytest.raises(FileError, match="cannot write"):
         call("dump", "-", f"{tmp_path}/{name}", stdin=b"not a model")
+
+
+@pytest.mark.parametrize("mode", ["train", "cv"])
+def test_a_model_does_not_replace_data(mode, put):
+    rows = b"a A\nb B\n\n" * 8
+    arguments = mode, "-p", put("p", b"u:%x[0,0]\n"), put("train", rows)
+    with pytest.raises(FileError, match="looks like more data"):
+        call(*arguments, test := put("test", rows[:-9]))
+    assert test.read_bytes() == rows[:-9]
+    model = put("model", b"old model\n")
+    for _ in range(2):  # other files are replaced, and so is a model
+        call(*arguments, model)
+    assert model.read_bytes().startswith(b"#mdl#")

@@ -178,3 +178,9 @@ def test_errors_name_the_place(x, own, message):
 def test_bad_options_are_refused(options):
     with pytest.raises(OptionError, match=next(iter(options))):
         SequenceSegmenter(**options)
+
+
+def test_dlibs_ranges_are_spans():
+    dlib = pytest.importorskip("dlib")
+    X = [np.array([[1.0, 0], [1, 0], [0, 1], [0, 1]])]
+    assert SequenceSegmenter().fit(iter(X), [[dlib.range(0, 2)]]).predict(X) == [[(0, 2)]]

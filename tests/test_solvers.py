@@ -162,14 +162,33 @@ def test_errors_are_measured_on_the_development_set():
 
 
 @pytest.mark.parametrize("algo", ["l-bfgs", "rprop", "rprop-"])
-def test_a_resumed_run_equals_an_unbroken_one(algo, tmp_path):
-    common = {"algo": algo, "stopwin": 0, "stopeps": 0}
-    whole = wapyti.train(TRAIN, pattern=PAIRS, maxiter=12, **common)
-    half = wapyti.train(TRAIN, pattern=PAIRS, maxiter=7, sstate=tmp_path / "s", **common)
-    resumed = wapyti.train(TRAIN, model=half, maxiter=5, rstate=tmp_path / "s", **common)
+@pytest.mark.parametrize("done", [7, 12, 22, 29])
+def test_a_resumed_run_equals_an_unbroken_one(algo, done, tmp_path):
+    common, rest = {"algo": algo, "stopwin": 0, "stopeps": 0}, 40 - done
+    whole = wapyti.train(TRAIN, pattern=PAIRS, maxiter=40, **common)
+    half = wapyti.train(TRAIN, pattern=PAIRS, maxiter=done, sstate=tmp_path / "s", **common)
+    resumed = wapyti.train(TRAIN, model=half, maxiter=rest, rstate=tmp_path / "s", **common)
     assert resumed.weights() == whole.weights()
-    alone = wapyti.train(TRAIN, pattern=PAIRS, maxiter=5, rstate=tmp_path / "s", **common)
+    alone = wapyti.train(TRAIN, pattern=PAIRS, maxiter=rest, rstate=tmp_path / "s", **common)
     assert alone.weights() == whole.weights()
+
+
+@pytest.mark.parametrize("scale", [1e4, 1e6])
+def test_huge_values_still_give_a_model_that_loads(scale, tmp_path):
+    random = np.random.default_rng(0)
+    data = [
+        [[str(x * scale), "ABC"[int(x * 999) % 3]] for x in xs] for xs in random.random((20, 8))
+    ]
+    model = wapyti.train(data, pattern=["*:%v[0,0]", "b"], algo="sgd-l1", maxiter=20)
+    model.save(tmp_path / "m")
+    assert max(map(abs, wapyti.load(tmp_path / "m").weights().values())) < 100 * scale
+
+
+def test_weights_that_no_file_could_hold_are_refused():
+    problem, options = naive.generate(0, 3, 3, scale=1e32), Options(algo="sgd-l1", rho1=0)
+    objective = Likelihood(problem.corpus(), 5, 3, Team(1))
+    with pytest.raises(wapyti.OptionError, match="diverged"):
+        fit(objective, problem.weights(), options, Team(1), Monitor())
 
 
 @pytest.mark.parametrize("histsz", [2, 5, 9])

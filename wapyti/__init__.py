@@ -1,6 +1,7 @@
 """Fast sequence labelling: Wapiti's CRFs, and dlib's sequence labeler and segmenter."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from wapyti.errors import (
@@ -66,4 +67,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "CRF"]
+    return [*__all__, "CRF"] if find_spec("sklearn") else __all__  # help() looks each one up

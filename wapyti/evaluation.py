@@ -1,6 +1,6 @@
 """Accuracy, and precision, recall and F1 per label and per entity."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -129,12 +129,13 @@ class Report:
 
 
 def evaluate(
-    gold: Sequence[Sequence[str]], predicted: Sequence[Sequence[str]], scheme: str = "auto"
+    gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[str]], scheme: str = "auto"
 ) -> Report:
     """Compare two lists of label sequences.
 
     `scheme` is "bio", "bilou" (also BIOES), "grobid", "plain", or "auto" to tell from the labels.
     """
+    gold, predicted = list(gold), list(predicted)
     if len(gold) != len(predicted):
         raise DataError(f"{len(gold)} gold sequences, but {len(predicted)} predicted ones")
     numbers: dict[str, int] = {}

@@ -1,13 +1,14 @@
 """Training, loading and cross-validating, with the command line's options as keywords."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from wapyti.api.model import Model
 from wapyti.errors import DataError, OptionError
-from wapyti.features.memory import Sentence
+from wapyti.features.memory import Sentence, is_list
 from wapyti.features.patterns import Patterns, read_patterns
 from wapyti.features.strings import to_bytes
 from wapyti.files import Path
@@ -48,8 +49,9 @@ def train(
 
     `data` and `devel` are paths, or sequences [sequence][row][column] of str whose last column is
     the label. `labels` [sequence][row] may give the labels of `data` apart. `pattern` is a path, or
-    a list of lines. `callback` is given each iteration's Progress, and stops training by returning
-    true. The other options have the command line's long names, such as `rho1` and `min_count`.
+    the text or lines of a pattern file. `callback` is given each iteration's Progress, and stops
+    training by returning true. The other options have the command line's long names, such as `rho1`
+    and `min_count`.
     """
     start = load(model) if isinstance(model, str | os.PathLike) else model
     settings, patterns = make_options(options), _patterns(pattern)
@@ -91,7 +93,7 @@ def cross_validate(
 def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:
     if pattern is None:
         return None
-    if isinstance(pattern, str) and "\n" in pattern:
+    if isinstance(pattern, str) and re.search(r"\n|%[xtmvXTMV]\[", pattern):
         pattern = [pattern]
     if isinstance(pattern, str | os.PathLike):
         return load_patterns(pattern)
@@ -108,9 +110,12 @@ def _joined(data: Source, labels: Iterable[Sequence[str]] | None) -> Source:
 
 def _with_labels(data: Iterable[Sentence], labels: Iterable[Sequence[str]]) -> Iterator[Sentence]:
     for number, (rows, names) in enumerate(zip_longest(data, labels)):
-        if rows is None or names is None or len(rows) != len(names):
+        if rows is None or names is None:
+            raise DataError(f"sequence {number}: the data and the labels differ in number")
+        if not (is_list(rows) and is_list(names)):
+            got = names if is_list(rows) else rows
+            raise DataError(f"sequence {number}: expected a list, got {got!r:.60}")
+        if len(rows) != len(names):
             raise DataError(f"sequence {number}: the rows and the labels differ in number")
-        # A row that is a bare str goes on as it is, to be refused with its place.
-        yield [
-            row if isinstance(row, str) else [*row, y] for row, y in zip(rows, names, strict=True)
-        ]
+        # What is no row goes on as it is, to be refused with its place.
+        yield [[*row, y] if is_list(row) else row for row, y in zip(rows, names, strict=True)]

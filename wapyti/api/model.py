@@ -132,6 +132,9 @@ class Model:
 
     def updated(self, weights: Mapping[Feature, float]) -> "Model":
         """A model with these weights set, as `wapyti update` makes."""
+        for feature in weights:
+            if not isinstance(feature, tuple) or len(feature) != 3:
+                raise DataError(f"expected (observation, previous or None, label), got {feature!r}")
         lines = (
             f"{name}\t{'#' if previous is None else previous}\t{label}\t{weight}"
             for (name, previous, label), weight in weights.items()

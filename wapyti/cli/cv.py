@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, common, training_options
+from wapyti.cli.shared import FILE, check_files, check_not_data, common, training_options
 from wapyti.options import TUNABLE, Options
 
 
@@ -15,14 +15,14 @@ def _parse_grid(
     kinds = {
         field.name: field.metadata["kind"] for field in fields(Options) if field.name in TUNABLE
     }
-    grid = {}
+    grid: dict[str, list] = {}
     for item in items:
         name, _, values = item.partition("=")
         name = name.replace("-", "_")
         if name not in kinds or not values:
             raise click.BadParameter(f"expected NAME=A,B,... with NAME among {', '.join(kinds)}")
         convert = click.types.convert_type(kinds[name])
-        grid[name] = [convert(value, option, ctx) for value in values.split(",")]
+        grid.setdefault(name, []).extend(convert(x, option, ctx) for x in values.split(","))
     return grid
 
 
@@ -58,6 +58,7 @@ def command(
     """Cross-validate settings on DATA, and save the best one's MODEL."""
     options = Options(**given)
     check_files([data, pattern], [output])
+    check_not_data(data, output)
     from wapyti.cli.console import Console
     from wapyti.model.storage import load_patterns, save_model
     from wapyti.monitor import log

@@ -9,6 +9,7 @@ import click
 
 from wapyti import __version__
 from wapyti.errors import FileError, OptionError
+from wapyti.files import check_output, open_input
 from wapyti.options import ALGORITHMS, TYPES, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -53,8 +54,6 @@ def check_files(inputs: list[str | None], outputs: list[str | None]) -> None:
 
     `inputs` are the files that no output may replace.
     """
-    from wapyti.files import check_output
-
     if inputs.count("-") > 1:
         raise OptionError("only one input can come from stdin")
     for path in inputs:
@@ -68,3 +67,19 @@ def check_files(inputs: list[str | None], outputs: list[str | None]) -> None:
                 if os.path.realpath(path) in taken:
                     raise FileError(f"{path}: writing here would destroy another file of this job")
                 taken.add(os.path.realpath(path))
+
+
+def check_not_data(data: str, model: str | None) -> None:
+    """Refuse to save a model over a file laid out like the data, as `train *.txt` would."""
+    if model and os.path.isfile(data) and os.path.isfile(model):
+        widths = _first_widths(model)
+        if len(widths) >= 10 and min(widths) > 1 and set(widths) == set(_first_widths(data)):
+            cause = "this looks like more data, and the model would replace it"
+            raise FileError(f"{model}: {cause}; name another file for the model, or delete this")
+
+
+def _first_widths(path: str) -> list[int]:
+    """The columns in each of a file's first rows."""
+    with open_input(path) as file:
+        rows = file.read(1 << 16).split(b"\n")[:-1]
+    return [width for row in rows if (width := len(row.split()))][:20]

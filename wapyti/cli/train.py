@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, common, training_options
+from wapyti.cli.shared import FILE, check_files, check_not_data, common, training_options
 from wapyti.options import Options
 
 
@@ -37,6 +37,7 @@ def command(
     options = Options(**given)
     check_files([data, pattern, devel], [output, sstate, plot])
     check_files([data, pattern, devel, model, rstate], [])
+    check_not_data(data, output)
     if plot:
         from wapyti.plots import check_plot_path, plot_training
 

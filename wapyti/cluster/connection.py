@@ -18,7 +18,7 @@ from wapyti.errors import ClusterError, WapytiError
 try:
     from distributed import Client, Future, KilledWorker, get_worker
 except ImportError:
-    raise ClusterError("a cluster needs Dask: pip install 'wapyti[cluster]'") from None
+    raise ClusterError("a cluster needs Dask: pip install 'dask[distributed]'") from None
 
 CONNECT_SECONDS = 10.0  # to reach the scheduler, and for it to have a worker
 ANSWER_SECONDS = 60.0  # a scheduler that is silent for this long is lost

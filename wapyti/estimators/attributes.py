@@ -130,5 +130,15 @@ def _first_fault(sequences: Sequence[Sequence[Token]]) -> DataError:
                         )
             except (TypeError, UnicodeError):
                 expected = "a list of str, or a dict of str, bool, float or nested values"
-                return DataError(f"{place}: expected {expected}, got {token!r:.80}")
+                return DataError(f"{place}: expected {expected}, got {_culprit(token)!r:.80}")
     return DataError("expected a list of sequences, each a list of tokens")
+
+
+def _culprit(token: Any) -> Any:
+    """Of a dict, only the item that is at fault."""
+    for key, value in token.items() if isinstance(token, Mapping) else ():
+        try:
+            list(_flatten("", {key: value}))
+        except TypeError:
+            return {key: value}
+    return token

@@ -1,5 +1,6 @@
 """A scikit-learn estimator that takes sklearn-crfsuite's input and parameters."""
 
+import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from wapyti.api.model import Model
+from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError, WapytiError
 from wapyti.estimators.attributes import TRANSITIONS, Token, encode
@@ -17,6 +19,7 @@ from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import pack
 from wapyti.limits import LABELS
 from wapyti.model.parameters import Parameters
+from wapyti.model.writing import write_model
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
 from wapyti.objectives.likelihood import Wants
@@ -205,6 +208,12 @@ class CRF(BaseEstimator):
     def num_attributes_(self) -> int:
         return len(self.attributes_)
 
+    @property
+    def size_(self) -> int:
+        """The bytes of `model_` as a file."""
+        write_model(self._fitted().parameters, file := io.BytesIO())
+        return file.tell()
+
     def _fitted(self) -> Model:
         if not hasattr(self, "model_"):
             raise NotFittedError("this CRF is not fitted yet; call fit first")
@@ -259,7 +268,17 @@ class CRF(BaseEstimator):
             print(progress, file=sys.stderr)
 
 
+class _BySequence(list):
+    """A list that NumPy takes as one item per sequence, as `cross_val_predict` needs."""
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.fromiter(self, object, len(self))
+
+    def tolist(self) -> list[Any]:
+        return list(self)
+
+
 def _cut(sequences: list[Sequence[Token]], parts: Iterable[list[Any]]) -> list[list[Any]]:
     """Results by token, as a list for each sequence."""
     results = chain.from_iterable(list(parts))
-    return [list(islice(results, len(sequence))) for sequence in sequences]
+    return _BySequence(list(islice(results, len(sequence))) for sequence in sequences)

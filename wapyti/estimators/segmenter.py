@@ -126,7 +126,7 @@ class SequenceSegmenter(MarginModel):
 
     def fit(self, X: Sequence[Any], spans: Spans) -> "SequenceSegmenter":
         """Train on sequences X and a list of spans for each, in any order."""
-        problem = self._problem(X, spans)
+        problem = self._problem(list(X), list(spans))
         last = self._solve(problem.layout, problem.truth, problem.nonnegative)
         self._adopt(problem.window, problem.tags, problem.layout.sparse(last.weights))
         self._record(last)

@@ -93,7 +93,9 @@ def read_spans(spans: Iterable[Iterable[Any]], lengths: Sequence[int]) -> list[l
 
 
 def _read_span(span: Any, s: int) -> Span:
-    match tuple(span) if hasattr(span, "__iter__") and not isinstance(span, range) else None:
+    if hasattr(span, "begin") and hasattr(span, "end"):  # dlib's range
+        span = span.begin, span.end
+    match tuple(span) if isinstance(span, tuple | list | np.ndarray) else None:
         case (int() | np.integer() as begin, int() | np.integer() as end):
             return int(begin), int(end)
         case (

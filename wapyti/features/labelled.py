@@ -17,6 +17,7 @@ from wapyti.limits import LABELS
 _FIRST_SCORE_LINE = re.compile(rb"# 0 -?(\d+\.\d{6}|inf|nan)")
 _JSON_LINE = re.compile(rb'\{"\w+": ?[\["].*\}')
 _MANY_VALUES = 20  # a column with fewer may be the gold labels of a very poor prediction
+_MANY_TOKENS = 50  # among which no real tagger misses every gold label
 
 
 class Labelled(NamedTuple):
@@ -90,7 +91,10 @@ def _best_paths(batch: Batch) -> tuple[Array, Array]:
 def _lacks_gold(gold: Array, predicted: Array) -> bool:
     """Whether the "gold" column looks like words or features."""
     seen = np.flatnonzero(np.bincount(gold))
-    return len(seen) >= _MANY_VALUES and bool(np.isin(predicted, seen).mean() < 0.5)
+    shared = np.isin(predicted, seen).mean()
+    if len(seen) >= _MANY_VALUES:
+        return bool(shared < 0.5)
+    return bool(shared == 0 and len(gold) >= _MANY_TOKENS and (predicted != predicted[0]).any())
 
 
 def _is_nbest(inputs: Array, predicted: Array, lengths: Array) -> bool:

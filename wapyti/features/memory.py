@@ -1,6 +1,6 @@
 """Sequences given as Python lists, brought to the same form as a file's."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 
 import numpy as np
@@ -12,6 +12,7 @@ from wapyti.features.strings import to_bytes
 
 Sentence = Sequence[Sequence[str]]  # a row per position, a token per column
 BATCH_ROWS = 1 << 16
+_NO_LISTS = str, bytes, Mapping, Set  # they iterate, but not over their items in order
 
 
 def batches_of(sequences: Iterable[Sentence]) -> Iterator[Batch]:
@@ -20,7 +21,7 @@ def batches_of(sequences: Iterable[Sentence]) -> Iterator[Batch]:
     numbers: list[int] = []
     n_rows = 0
     for number, rows in enumerate(sequences):
-        if isinstance(rows, str | bytes) or not hasattr(rows, "__len__"):
+        if not is_list(rows):
             raise DataError(f"sequence {number}: expected a list of rows, got {rows!r:.60}")
         if len(rows):
             held.append(rows)
@@ -31,6 +32,11 @@ def batches_of(sequences: Iterable[Sentence]) -> Iterator[Batch]:
             held, numbers, n_rows = [], [], 0
     if held:
         yield _batch(held, numbers)
+
+
+def is_list(items: object) -> bool:
+    """Whether it is a list, or something like one."""
+    return hasattr(items, "__len__") and not isinstance(items, _NO_LISTS)
 
 
 def _batch(sequences: list[Sentence], numbers: list[int]) -> Batch:
@@ -45,7 +51,7 @@ def _batch(sequences: list[Sentence], numbers: list[int]) -> Batch:
     sound = (
         np.array_equal(batch.widths, widths)
         and (batch.edges[1::2] - batch.edges[::2]).sum() + widths.sum() - 1 == len(data)
-        and str not in set(map(type, rows))
+        and not any(issubclass(kind, _NO_LISTS) for kind in set(map(type, rows)))
     )
     if not sound:
         raise _first_fault(sequences, numbers)
@@ -57,11 +63,12 @@ def _first_fault(sequences: list[Sentence], numbers: list[int]) -> DataError:
     for number, rows in zip(numbers, sequences, strict=True):
         for position, row in enumerate(rows):
             place = f"sequence {number}, position {position}"
-            if isinstance(row, str | bytes) or not hasattr(row, "__len__") or not len(row):
-                return DataError(f"{place}: expected a list of tokens, got {row!r:.60}")
+            if not is_list(row) or not len(row):
+                hint = "; dicts of features are for wapyti.CRF" * isinstance(row, Mapping)
+                return DataError(f"{place}: expected a list of tokens, got {row!r:.60}{hint}")
             for token in row:
                 if not _is_token(token):
-                    cause = "a token is a str, not empty and without white space"
+                    cause = "a token or label is a str, not empty and without white space"
                     return DataError(f"{place}: {cause}, got {token!r:.60}")
     return DataError(f"sequences {numbers[0]} to {numbers[-1]}: expected lists of lists of str")
 

@@ -10,7 +10,18 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.scalar import LOCAL, local_array
-from wapyti.compiled.simd import LANES, aligned, lane_max, load, splat, store, vabs, vexp, vmax
+from wapyti.compiled.simd import (
+    LANES,
+    aligned,
+    lane_max,
+    load,
+    splat,
+    store,
+    vabs,
+    vexp,
+    vmax,
+    vmin,
+)
 from wapyti.compiled.sweeps import sum_outer
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.forward_backward import Posterior, forward_backward
@@ -159,7 +170,8 @@ def sum_pair_residuals(
                 at = (p - low) * width
                 for c in range(0, width, LANES):
                     x = load(logs, at + c) + load(residuals.ahead, (r, c)) + residuals.before[r, p]
-                    store(out, at + c, load(out, at + c) + vexp(x) * residuals.log_weights[r])
+                    chance = vexp(vmin(x, 0.0))  # huge scores can round far above log 1
+                    store(out, at + c, load(out, at + c) + chance * residuals.log_weights[r])
     if residuals.n_lattices == 1:
         for t in tokens:
             if low <= gold[t - 1] < high:

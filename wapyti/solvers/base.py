@@ -28,9 +28,8 @@ class Finished(Exception):
 
 def penalty(weights: Weights, rho1: float, rho2: float) -> float:
     sizes = np.abs(weights.values)
-    return float(
-        rho1 * sizes.sum(dtype=float) + rho2 / 2 * np.einsum("i,i", sizes, sizes, dtype=float)
-    )
+    l1, l2 = float(sizes.sum(dtype=float)), float(np.einsum("i,i", sizes, sizes, dtype=float))
+    return rho1 * l1 + rho2 / 2 * l2
 
 
 @inline

@@ -76,7 +76,9 @@ class _Search:
             state.rows = np.pad(state.rows[kept], ((0, spare), (0, 0)))
             order = list(range(HISTORY, len(kept), 2))
         value = self.objective.evaluate(state.row(W)).value + penalty(state.row(W), *self.rhos)
-        if not state.continues(value) and facts.get("pending"):
+        if state.continues(value):
+            value = facts["objective"]  # as it was rounded then, so that the steps are the same
+        elif facts.get("pending"):
             order, facts["pending"] = order[:-1], False  # its old gradient is another objective's
         facts.update(order=order, objective=value, pending=facts.get("pending", False))
 

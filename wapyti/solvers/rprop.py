@@ -54,12 +54,13 @@ def solve(
         first = min(max(min(FIRST_STEP, facts["step"]), options.stpmin), options.stpmax)
         undo = facts["rose"] or options.cutoff  # under cutoff, undoing is a way back to zero
         work = gradient.values, rules, first, undo, out
-        pulls, moved, steps, _ = state.sweep(team, _step, *work)
+        pulls, moved, *_ = state.sweep(team, _step, *work)
         weights = Weights(state.keys, out[: len(state.keys)])
         loss = objective.evaluate(weights)
         # As in Wapiti, the log shows the objective from before the step.
         before, value = value, loss.value + penalty(weights, rules.rho1, rules.rho2)
-        facts.update(rose=value > before, step=steps / len(out) if len(out) else first)
+        steps = state.row(STEP).values
+        facts.update(rose=value > before, step=float(steps.mean()) if len(steps) else first)
         yield Iterate(weights, value, loss, before)
         if pulls == 0 and moved == 0:
             raise Finished("the gradient is zero")
@@ -76,9 +77,9 @@ def _step(
     undo: bool,
     out: Array,
 ) -> None:
-    """Move the weights, and copy them to `out`. Sums: the pull, the distance moved, the steps."""
+    """Move the weights, and copy them to `out`. Sums: the pull, and the distance moved."""
     for task in claim(queue):
-        pulls = moved = steps = splat(rows, 0)
+        pulls = moved = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, last_w = load(rows, (W, i)), load(rows, (LAST_W, i))
             g = load(gradient, i) + w * rules.rho2
@@ -102,7 +103,7 @@ def _step(
                 x = by_sign(agreement, x, last_w if undo else w, x)
                 sign = by_sign(agreement, sign, 0.0, sign)
             x = x * alive
-            pulls, moved, steps = pulls + vabs(pull) * alive, moved + vabs(x - w), steps + step
+            pulls, moved = pulls + vabs(pull) * alive, moved + vabs(x - w)
             store(out, i, x)
             store(rows, (W, i), x)
             store(rows, (STEP, i), step)
@@ -111,4 +112,3 @@ def _step(
             store(rows, (LAST_G, i), g)
             store(rows, (STIR, i), vabs(x) + vabs(w))
         sums[task, 0], sums[task, 1] = lane_sum(pulls), lane_sum(moved)
-        sums[task, 2] = lane_sum(steps)

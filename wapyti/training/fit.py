@@ -97,6 +97,8 @@ def fit(
 
 
 def _finite(iterate: Iterate, options: Options) -> Weights:
-    if not math.isfinite(iterate.objective) or iterate.objective > WEIGHT**2:
+    values = iterate.weights.values
+    largest = max(values.max(initial=0), -values.min(initial=0))
+    if not (math.isfinite(iterate.objective) and largest < WEIGHT):  # no file could hold it
         raise OptionError(f"{options.algo} diverged; lower its step size or rescale the features")
     return iterate.weights
