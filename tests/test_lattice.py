@@ -143,7 +143,7 @@ def test_a_long_sequence_keeps_its_precision(scale):
     assert 0 <= decoding.probabilities()[0, 0] <= decoding.marginals.max(axis=1).min() + 1e-9
 
 
-@pytest.mark.parametrize(("n_labels", "longest"), [(24, 3), (33, 3), (70, 2)])
+@pytest.mark.parametrize(("n_labels", "longest"), [(33, 3), (40, 3), (70, 2)])
 @pytest.mark.parametrize("whole", [False, True])
 def test_leaving_out_hopeless_labels_changes_no_path(n_labels, longest, whole):
     problem = naive.generate(5, n_labels, longest, n=12, pairs="constant", real=not whole, fill=1)

@@ -15,7 +15,7 @@ from wapyti.lattice.scores import exponentiate, fill, row_max, row_min
 from wapyti.lattice.table import Table, add_columns
 
 CACHE_BYTES = 1 << 25
-MANY_LABELS = 17  # from which Viterbi gains by leaving out hopeless ones
+MANY_LABELS = 33  # from which Viterbi gains by leaving out hopeless ones
 
 
 class Links(NamedTuple):
@@ -38,7 +38,7 @@ class Transitions(NamedTuple):
     shifts: Array  # [sets]: the largest score of each set that has been built
     n_labels: int
     ranges: Array  # [2, stride]: each row's least and largest score, or empty if not worth it
-    labels: Array  # int32 [2 * stride]: 0, 1, 2 ..., then room for a choice of them
+    labels: Array  # uint32 [2 * stride]: 0, 1, 2 ..., then room for a choice of them
 
 
 def make_transitions(
@@ -54,7 +54,7 @@ def make_transitions(
     base = base.astype(dtype, copy=False)
     ranges = np.zeros((2 * (links.n_sets == 1 and n_labels >= MANY_LABELS), stride), dtype)
     logs, rest = matrices[:slots], matrices[slots:]
-    labels = np.arange(2 * stride, dtype=np.int32)
+    labels = np.arange(2 * stride, dtype=np.uint32)
     return Transitions(links, table, base, held, logs, rest, shifts, n_labels, ranges, labels)
 
 
