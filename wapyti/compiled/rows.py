@@ -27,6 +27,12 @@ def starts_of(lengths: Array | Sequence[int]) -> Array:
     return starts
 
 
+def longest_of(starts: Array, ends: Array) -> int:
+    """The longest range's length, or 0. On a short array `max` takes several times as long."""
+    lengths = ends - starts
+    return int(lengths[lengths.argmax()]) if len(lengths) else 0
+
+
 def ranges(starts: Array, chosen: Array) -> tuple[Array, Array]:
     """The chosen ranges of `starts` laid end to end: their new starts, and every index in them."""
     lengths = starts[chosen + 1] - starts[chosen]

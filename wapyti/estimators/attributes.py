@@ -16,10 +16,9 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, Rows, ranges, renumber, starts_of
 from wapyti.errors import DataError
-from wapyti.features.corpus import UNKNOWN, Corpus
+from wapyti.features.corpus import UNKNOWN, Corpus, uniform_links
 from wapyti.features.strings import to_bytes, to_strings
 from wapyti.features.vocabulary import Vocabulary, number_rows
-from wapyti.lattice.transitions import Links
 from wapyti.limits import VALUE
 
 Token = Mapping[str, Any] | Sequence[str]
@@ -59,11 +58,12 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
     ids[values == 0] = -1
     real = (values[ids >= 0] != 1).any()
     unigrams = renumber(Rows(mentions.starts, which, values[which] if real else NO_VALUES), ids)
-    n, (shared,) = len(tokens), observations.add(*TRANSITIONS, grow)
-    linked = int(shared >= 0)  # a model whose transitions are all zero has dropped `b`
-    pairs = Rows(np.arange(n + 1) * linked, np.full(n * linked, shared, np.int32), NO_VALUES)
+    shared = observations.add(*TRANSITIONS, grow)  # a model without transitions has dropped `b`
+    links, gold = (
+        uniform_links(shared[shared >= 0], len(tokens)),
+        np.full(len(tokens), UNKNOWN, np.int32),
+    )
     bounds = starts_of([len(sequence) for sequence in sequences if len(sequence)])
-    links, gold = Links(pairs, np.zeros(n, np.int32), linked), np.full(n, UNKNOWN, np.int32)
     return Encoded(Corpus(bounds, unigrams, links, gold), mentions if grow else unigrams)
 
 

@@ -31,8 +31,7 @@ class Batch(NamedTuple):
         return self.first_fields[1:] - self.first_fields[:-1]
 
     def fields(self, chosen: Array) -> Strings:
-        at = 2 * chosen
-        return Strings(self.lines.text, self.edges[at], self.edges[at + 1])
+        return Strings(self.lines.text, self.edges[::2][chosen], self.edges[1::2][chosen])
 
     def last_column(self, back: int = 1) -> Strings:
         """Each row's last field, or the one `back` from its end."""
@@ -50,7 +49,9 @@ class Batch(NamedTuple):
 
 
 def count_lines(data: bytes) -> int:
-    """data.count(b"\\n"), which takes ten times as long on a large text."""
+    """NumPy starts slower than `bytes.count`, and then counts ten times as fast."""
+    if len(data) < 4096:
+        return data.count(b"\n")
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
 
 
@@ -59,7 +60,7 @@ def split(data: bytes, name: str | None, first_line: int = 1) -> Batch:
     text = to_text(data)
     text[len(data)] = NEWLINE
     most = count_lines(data) + 3
-    starts, ends, first_fields, bounds, origin = np.empty((5, most), np.int64)
+    starts, ends, first_fields, bounds, origin = [np.empty(most, np.int64) for _ in range(5)]
     edges = np.empty(len(data) + 3, np.int64)
     n, n_sequences, longest = _split(text, edges, starts, ends, first_fields, bounds, origin)
     batch = Batch(

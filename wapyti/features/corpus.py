@@ -10,6 +10,7 @@ from wapyti.compiled.rows import (
     NO_VALUES,
     Rows,
     empty_rows,
+    longest_of,
     ranges,
     stack_rows,
     starts_of,
@@ -35,7 +36,7 @@ class Corpus(NamedTuple):
 
     @property
     def longest(self) -> int:
-        return int((self.bounds[1:] - self.bounds[:-1]).max(initial=0))
+        return longest_of(self.bounds[:-1], self.bounds[1:])
 
 
 def link(pairs: Rows) -> Links:
@@ -53,6 +54,15 @@ def link(pairs: Rows) -> Links:
     edges = pairs.starts * 4
     distinct = Vocabulary()
     return Links(pairs, distinct.add(text, edges[:-1], edges[1:]), len(distinct))
+
+
+def uniform_links(observations: Array, n: int) -> Links:
+    """The links of n tokens that all have these pair observations (int32)."""
+    if not (width := len(observations)):
+        return Links(empty_rows(n), np.zeros(n, np.int32), 0)
+    ids = observations[None].repeat(n, 0).ravel()
+    pairs = Rows(np.arange(0, len(ids) + 1, width), ids, NO_VALUES)
+    return Links(pairs, np.zeros(n, np.int32), min(n, 1))
 
 
 def take(corpus: Corpus, chosen: Array) -> Corpus:

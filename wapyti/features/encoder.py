@@ -5,19 +5,21 @@ from enum import Enum, auto
 import numpy as np
 
 from wapyti.compiled.jit import Array
-from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber
+from wapyti.compiled.rows import NO_VALUES, Rows, renumber
 from wapyti.errors import show
 from wapyti.features.columns import Batch
-from wapyti.features.corpus import FOREIGN, UNKNOWN, Corpus, link
+from wapyti.features.corpus import FOREIGN, UNKNOWN, Corpus, link, uniform_links
 from wapyti.features.extractor import Extractor
 from wapyti.features.patterns import Patterns
 from wapyti.features.strings import Strings, to_strings
 from wapyti.features.vocabulary import Vocabulary
+from wapyti.lattice.transitions import Links
 from wapyti.limits import LABELS, SEQUENCE_TOKENS
 
 UNIGRAM, PAIR, BOTH = b"ub*"
 _KINDS = np.zeros(256, np.uint8)  # by first byte: bit 0 for unigram weights, bit 1 for pair weights
 _KINDS[[UNIGRAM, PAIR, BOTH]] = 1, 2, 3
+_UNKNOWN = np.array([UNKNOWN], np.int32)
 
 
 class Last(Enum):
@@ -54,7 +56,8 @@ class Encoder:
         self._n_columns, self._n_old_labels = patterns.n_columns, len(labels)
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
         self._silent = [k for k, p in enumerate(patterns.items) if maxent and p.head[0] == PAIR]
-        self._paired = [k for k, p in enumerate(patterns.items) if p.head[0] != UNIGRAM]
+        self._paired = np.flatnonzero([not maxent and p.head[0] != UNIGRAM for p in patterns.items])
+        self._uniform = not any(patterns.items[k].markers for k in self._paired)
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
 
     @property
@@ -72,13 +75,24 @@ class Encoder:
                 rows.ids.reshape(batch.n_rows, -1)[:, self._silent] = -1
         else:
             rows = self._raw(batch, last, gold)
-        unigram_ids, pair_ids, has_pairs = self._split_ids()
-        pairs = empty_rows(batch.n_rows)
-        if has_pairs:
-            pairs = renumber(_columns(rows, self._paired) if self.extractor else rows, pair_ids)
-        return Corpus(batch.bounds, renumber(rows, unigram_ids), link(pairs), gold)
+        unigram_ids, pair_ids = self._split_ids()
+        return Corpus(batch.bounds, renumber(rows, unigram_ids), self._links(rows, pair_ids), gold)
 
-    def _split_ids(self) -> tuple[Array, Array, bool]:
+    def _links(self, rows: Rows, pair_ids: Array) -> Links:
+        n = len(rows.starts) - 1
+        if not self._has_pairs:
+            return uniform_links(pair_ids[:0], n)
+        if not self.extractor:
+            return link(renumber(rows, pair_ids))
+        if self._uniform:
+            shared = rows.ids[self._paired]
+            return uniform_links(shared[shared >= 0], n)
+        ids, values = (
+            x.reshape(n, -1).take(self._paired, 1).ravel() if len(x) else x for x in rows[1:]
+        )
+        return link(renumber(Rows(np.arange(n + 1) * len(self._paired), ids, values), pair_ids))
+
+    def _split_ids(self) -> tuple[Array, Array]:
         """Each observation's id if it has unigram weights, else -1; the same for pair weights."""
         ids = self._ids
         if (known := ids.shape[1]) < len(self.observations):
@@ -87,14 +101,14 @@ class Encoder:
             more = np.where([kinds & 1, kinds & 2], new, np.int32(-1))
             self._has_pairs |= bool((kinds & 2).any())
             ids = self._ids = np.concatenate([ids, more], axis=1)
-        return ids[0], ids[1], self._has_pairs
+        return ids[0], ids[1]
 
     def _check(self, batch: Batch, last: Last) -> None:
         labelled = last in (Last.NEW_LABEL, Last.LABEL)
         widths, needed = batch.widths, self._n_columns + labelled
         if labelled and not self.extractor and widths.max() == 1:
             needed = 2 if _separator(batch.lines.at(0)) else 1
-        if widths.min() < needed:
+        if widths[widths.argmin()] < needed:
             row = (widths < needed).argmax()
             line = batch.lines.at(row)
             cause = f"{show(line)} has {widths[row]} of the {needed} columns needed"
@@ -108,7 +122,7 @@ class Encoder:
                 raise batch.error(batch.bounds[s], f"{cause}; put a blank line after each")
 
     def _gold(self, batch: Batch, last: Last) -> Array:
-        gold = np.full(batch.n_rows, UNKNOWN, np.int32)
+        gold = _UNKNOWN.repeat(batch.n_rows)
         if last is Last.DATA:
             return gold
         column = batch.last_column()
@@ -148,13 +162,6 @@ class Encoder:
         ids = np.full(len(used), -1, np.int32)
         ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
         return Rows(batch.first_fields, ids, NO_VALUES)
-
-
-def _columns(rows: Rows, chosen: list[int]) -> Rows:
-    """Some entries of each row, for rows of one length."""
-    n = len(rows.starts) - 1
-    ids, values = (x.reshape(n, -1).take(chosen, 1).ravel() if len(x) else x for x in rows[1:])
-    return Rows(np.arange(n + 1) * len(chosen), ids, values)
 
 
 def _separator(line: bytes) -> str | None:

@@ -70,7 +70,7 @@ class Extractor:
         n, n_patterns = batch.n_rows, len(self.births)
         words = Vocabulary(min(n * len(self._columns) + SPECIAL_TOKENS.size, 1 << 15))
         words.add(*SPECIAL_TOKENS)
-        fields = batch.fields((batch.first_fields[:-1, None] + self._offsets).ravel())
+        fields = batch.fields(np.add.outer(batch.first_fields[:-1], self._offsets).ravel())
         cells = words.add(*fields).reshape(n, len(self._columns))
         pieces = np.zeros((len(self._views), len(words), 2), np.int64)
         if self.patterns.unicode:

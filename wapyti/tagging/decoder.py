@@ -1,5 +1,6 @@
 """A model made ready to decode corpora, and the settings that it decodes with."""
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,7 +50,8 @@ class Decoder:
         self.labels = model.labels.tolist()
         n_labels, n_observations = len(self.labels), self.model.observations.size
         tables = make_tables(self.model.weights, n_observations, n_labels, Team(1))
-        self.scorer = Scorer(tables, blank_row(n_labels, float), n_labels, model.type == "memm")
+        blank, local = blank_row(n_labels, float), model.type == "memm"
+        self.scorer = Scorer(tables, blank, n_labels, local, threading.local())
         self._constraints: dict[str, Rules] = {}
 
     @cached_property

@@ -1,12 +1,13 @@
 """Some sequences decoded in float64: their paths, and what else is asked of them."""
 
+import threading
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array
-from wapyti.compiled.rows import NO_VALUES, empty_rows
+from wapyti.compiled.rows import NO_VALUES, empty_rows, longest_of
 from wapyti.compiled.simd import aligned
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.batch import (
@@ -31,6 +32,7 @@ class Scorer(NamedTuple):
     blank: Array
     n_labels: int
     local: bool  # a MEMM
+    kept: threading.local  # each thread's lone transition matrices, which outlast a Decoding
 
 
 class Decoding:
@@ -58,7 +60,7 @@ class Decoding:
         )
         self.edges = bounds - bounds[0]
         self.rows = slice(int(bounds[0]), int(bounds[-1]))
-        self._longest = int((bounds[1:] - bounds[:-1]).max())
+        self._longest = longest_of(bounds[:-1], bounds[1:])
         self._scores = scores = self._array(self.rows.stop - self.rows.start)
         score_all(scores, scorer.blank, scorer.tables.unigrams, corpus.unigrams, self.rows.start)
         if scorer.local:
@@ -82,9 +84,14 @@ class Decoding:
         if legal and self.constraints:
             base, links = self.constraints.base, links._replace(n_sets=max(links.n_sets, 1))
         scorer = self.scorer
-        return make_transitions(
-            links, scorer.tables.pairs, scorer.n_labels, self._longest, exps, base
-        )
+        sizes = scorer.tables.pairs, scorer.n_labels, self._longest
+        if links.n_sets != 1 or len(links.rows.values):
+            return make_transitions(links, *sizes, exps, base)
+        kept, key = vars(scorer.kept), f"{exps:d} {id(base)}"
+        shared = links.rows.ids[: links.rows.starts[1]].tolist()
+        if key not in kept or kept[key][0] != shared:
+            kept[key] = shared, make_transitions(links, *sizes, exps, base)
+        return Transitions(links, *kept[key][1][1:])
 
     @cached_property
     def _posterior(self) -> tuple[Posterior, Transitions, Array, Array]:

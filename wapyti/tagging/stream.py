@@ -62,5 +62,6 @@ class Labeller:
     def _write(self, pieces: Iterator[Piece], out: BinaryIO) -> None:
         for text, counts in pieces:
             out.write(text)
-            self.counts += counts
+            if self.settings.check:
+                self.counts += counts
         out.flush()

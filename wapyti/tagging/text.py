@@ -3,6 +3,7 @@
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.rows import longest_of
 from wapyti.features.numbers import fixed_width, put_fixed, put_integer
 from wapyti.features.strings import SLACK, Strings, put_byte, put_string
 from wapyti.tagging.decoding import Decoding
@@ -19,7 +20,7 @@ def format_text(
     n_best, n_rows = decoding.paths.shape
     lines = lines.take(decoding.rows)
     steps, totals = decoding.scores() if scored else (_NO_SCORES, _NO_SCORES)
-    per_row = int((labels.ends - labels.starts).max()) + 3
+    per_row = longest_of(labels.starts, labels.ends) + 3
     if scored:
         per_row = 2 * per_row + fixed_width(steps, DECIMALS) + fixed_width(totals, DECIMALS) + 12
     size = n_rows * per_row + echo * int(lines.ends[-1] - lines.starts[0])
