@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from numbers import Real
-from operator import add, itemgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, Rows, ranges, renumber, starts_of
 from wapyti.errors import DataError
 from wapyti.features.corpus import UNKNOWN, Corpus, uniform_links
-from wapyti.features.strings import to_bytes, to_strings
+from wapyti.features.strings import Strings, to_bytes, to_strings
 from wapyti.features.vocabulary import Vocabulary, number_rows
 from wapyti.limits import VALUE
 
@@ -36,20 +36,20 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
     try:
         tokens = list(chain.from_iterable(sequences))
         lengths, (key_of, keys), (value_of, given) = _items(tokens)
-        which, items = number_rows(np.column_stack([key_of, value_of]))
-        heads = [to_bytes("u" + key) for key in keys]
-        tails = [to_bytes(":" + value) if isinstance(value, str) else b"" for value in given]
+        which, items = _number_pairs(key_of, value_of, len(keys), len(given))
+        parts = [to_bytes("u" + key) for key in keys]
+        parts += [to_bytes(":" + x) if isinstance(x, str) else b"" for x in given]
         amounts = np.array([1 if isinstance(value, str) else value + 0 for value in given], float)
         if amounts.ndim != 1 or not (np.abs(amounts) <= VALUE).all():
             raise ValueError
     except (TypeError, ValueError, OverflowError):
         raise _first_fault(sequences) from None
-    firsts, seconds = items.T.tolist()
-    names = map(add, map(heads.__getitem__, firsts), map(tails.__getitem__, seconds))
-    texts, values = to_strings(list(names)), amounts[items[:, 1]]
+    halves = to_strings(parts).take((items + np.array([0, len(keys)])).ravel()).packed()
+    texts = Strings(halves.text, halves.starts[::2].copy(), halves.ends[1::2].copy())
+    values = amounts[items[:, 1]]
     if grow and not values.all():
         # Items that can drop out go last, so that the others keep their places and form bundles.
-        optional = np.array([not tail for tail in tails])[value_of]
+        optional = np.array([not isinstance(value, str) for value in given])[value_of]
         which = which[
             np.argsort(np.repeat(2 * np.arange(len(tokens)), lengths) + optional, kind="stable")
         ]
@@ -83,22 +83,33 @@ def _items(tokens: list[Any]) -> tuple[Array, Numbered, Numbered]:
 
 def _dict_items(tokens: list[dict[str, Any]]) -> tuple[Array, Numbered, Numbered]:
     """Raises TypeError if a value is nested. Tokens have few distinct lists of keys."""
-    values = _number(chain.from_iterable(map(dict.values, tokens)))
-    if {tuple, frozenset, bytes} & set(map(type, values[1])):
-        raise TypeError
-    shape_of, shapes = _number(map(tuple, tokens))
+    shape_of, shapes = _number(map(tuple, tokens), len(tokens))
     key_of, keys = _number(chain.from_iterable(shapes))
     starts, entries = ranges(starts_of(_lengths(shapes)), shape_of)
+    values = _number(chain.from_iterable(map(dict.values, tokens)), len(entries))
+    if {tuple, frozenset, bytes} & set(map(type, values[1])):
+        raise TypeError
     return np.diff(starts), (key_of[entries], keys), values
+
+
+def _number_pairs(firsts: Array, seconds: Array, n: int, m: int) -> tuple[Array, Array]:
+    """Which distinct pair each is, and those pairs [distinct, 2]. They lie below (n, m)."""
+    if n * m > len(firsts):
+        return number_rows(np.column_stack([firsts, seconds]))
+    codes, numbers = firsts * np.int64(m) + seconds, np.zeros(n * m, np.int32)
+    numbers[codes] = 1
+    used = np.flatnonzero(numbers)
+    numbers[used] = np.arange(len(used))
+    return numbers[codes], np.column_stack(np.divmod(used, m))
 
 
 def _lengths(items: list[Any]) -> Array:
     return np.fromiter(map(len, items), np.int64, len(items))
 
 
-def _number(items: Iterable[Any]) -> Numbered:
+def _number(items: Iterable[Any], n: int = -1) -> Numbered:
     numbers: dict[Any, int] = defaultdict(count().__next__)
-    return np.fromiter(map(numbers.__getitem__, items), np.int32), list(numbers)
+    return np.fromiter(map(numbers.__getitem__, items), np.int32, n), list(numbers)
 
 
 def _flatten(prefix: str, token: Any) -> Iterator[tuple[str, Any]]:

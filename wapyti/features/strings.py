@@ -63,7 +63,7 @@ def to_strings(items: Sequence[bytes]) -> Strings:
 
 def to_bytes(text: str) -> bytes:
     """The bytes behind a str. With `to_str`, bytes that are not UTF-8 make the round trip."""
-    return text.encode(errors="surrogateescape")
+    return text.encode("utf-8", "surrogateescape")
 
 
 def to_str(text: bytes) -> str:
