@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
+from wapyti.compiled.rows import Rows, starts_of, transpose
 from wapyti.compiled.scalar import count_bits, lowest_bit
 from wapyti.compiled.simd import LANES, greater_mask, load, vabs
 from wapyti.compiled.sweeps import add_picked
@@ -26,6 +26,7 @@ from wapyti.objectives.base import Gradient
 from wapyti.objectives.bundles import Bundled
 
 TASK_COST = 1 << 19  # floats added
+SHORT = 12  # tokens
 
 
 class Blocks(NamedTuple):
@@ -52,6 +53,12 @@ class Index:
         starts = self.tokens.starts[: n_observations + 1] + self.holders.starts
         costs = (starts + 4 * starts_of(np.diff(starts) > 0)) * width
         self._tasks = split_by_cost(costs, TASK_COST)
+        # Within a task, short lists go by length: a loop's end is then no surprise to the processor.
+        lengths = np.minimum(np.diff(self.tokens.starts[: n_observations + 1]), SHORT)
+        owners = np.repeat(np.arange(len(self._tasks) - 1) * (SHORT + 1), np.diff(self._tasks))
+        self._order = np.argsort((owners + lengths).astype(np.uint16), kind="stable").astype(
+            np.uint32
+        )
         self.bundle_tasks = split_by_cost(self.tokens.starts[n_observations:] * width, TASK_COST)
 
     def screen(
@@ -59,7 +66,7 @@ class Index:
     ) -> tuple[Array, Array]:
         """The observations that need a gradient, and the bounds of tasks over them."""
         needed = self._in_bundle & (threshold < np.inf)  # these are few, and frequent
-        arguments = self._tasks, self.tokens, miss, self.kind, kept, threshold, needed
+        arguments = self._tasks, self._order, self.tokens, miss, self.kind, kept, threshold, needed
         team.run(_screen, len(self._tasks) - 1, *arguments)
         owners = np.flatnonzero(needed)
         return owners, np.searchsorted(owners, self._tasks)
@@ -107,13 +114,15 @@ class Selection:
 @inline
 def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, threshold: float) -> bool:
     """Whether the gradient may exceed the threshold. A pair is wrong if either label is."""
-    bound = 0.0
-    for k in range(tokens.starts[observation], tokens.starts[observation + 1]):
-        t = np.uint32(tokens.ids[k])
-        bound += abs(value_of(tokens, k)) * (miss[t] + (miss[t - 1] if is_pair and t > 0 else 0.0))
-        if bound > threshold:
-            return True
-    return False
+    bound, k, end = 0.0, tokens.starts[observation], tokens.starts[observation + 1]
+    while k < end:
+        stop = k + SHORT if k + SHORT < end else end
+        for i in range(np.uint64(k), np.uint64(stop)):
+            t = np.uint32(tokens.ids[i])
+            chance = miss[t] + miss[t - 1] if is_pair and t > 0 else miss[t]
+            bound += abs(tokens.values[i]) * chance if len(tokens.values) else chance
+        k = end if stop == end or bound > threshold else stop
+    return (bound > threshold) & (end > tokens.starts[observation])
 
 
 @kernel
@@ -129,6 +138,7 @@ def _add_bundles(queue: Array, blocks: Blocks, holders: Rows, sums: Array) -> No
 def _screen(
     queue: Array,
     tasks: Array,
+    order: Array,
     tokens: Rows,
     miss: Array,
     kind: int,
@@ -146,9 +156,10 @@ def _screen(
             i += 1
             if is_kept and i + 7 < end and kept.keys[i + 7] >> BLOCK_BITS == key >> BLOCK_BITS:
                 i += 8  # in a full block, one key is enough
-        for observation in range(low, high if threshold < np.inf else low):
-            if not needed[observation]:
-                needed[observation] = may_move(tokens, observation, miss, kind != 0, threshold)
+        for observation in order[low : high if threshold < np.inf else low]:
+            n = tokens.starts[observation + 1] - tokens.starts[observation]
+            if n < SHORT or not needed[observation]:
+                needed[observation] |= may_move(tokens, observation, miss, kind != 0, threshold)
 
 
 @kernel
