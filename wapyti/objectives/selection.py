@@ -53,7 +53,7 @@ class Index:
         starts = self.tokens.starts[: n_observations + 1] + self.holders.starts
         costs = (starts + 4 * starts_of(np.diff(starts) > 0)) * width
         self._tasks = split_by_cost(costs, TASK_COST)
-        # Within a task, short lists go by length: a loop's end is then no surprise to the processor.
+        # Within a task, short lists go by length: the processor then foresees each loop's end.
         lengths = np.minimum(np.diff(self.tokens.starts[: n_observations + 1]), SHORT)
         owners = np.repeat(np.arange(len(self._tasks) - 1) * (SHORT + 1), np.diff(self._tasks))
         self._order = np.argsort((owners + lengths).astype(np.uint16), kind="stable").astype(
