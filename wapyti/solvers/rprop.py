@@ -21,6 +21,7 @@ from wapyti.solvers.state import State, W, vectors_of
 STEP, LAST_SIGN, LAST_W, LAST_G, STIR = 1, 2, 3, 4, 5  # rows; a newcomer's step is 0
 N_ROWS = 6
 FIRST_STEP = 0.1
+CAUTION = 1 / 8  # a newcomer's share of the mean step; longer ones keep the model from settling
 
 
 class _Rules(NamedTuple):
@@ -40,7 +41,7 @@ def solve(
     rules = _Rules._make(
         [*(getattr(options, name) for name in _Rules._fields[:-1]), options.algo != "rprop-"]
     )
-    facts = state.facts  # whether the objective `rose` in the last step, and the mean `step`
+    facts = state.facts  # whether the objective `rose` in the last step, and a newcomer's `step`
     facts.update(rose=facts.get("rose", False), step=facts.get("step", FIRST_STEP))
     state.begin(start, N_ROWS, team)
     state.rows[STIR] += np.abs(state.rows[W])
@@ -50,7 +51,6 @@ def solve(
         # A coordinate that has rested at zero for two steps leaves, and forgets its step size.
         gradient = state.follow(objective.gradient(state.row(STIR), rules.rho1), team)
         out = np.empty(state.rows.shape[1], np.float32)
-        # A long step for each newcomer would keep the model from settling.
         first = min(max(min(FIRST_STEP, facts["step"]), options.stpmin), options.stpmax)
         undo = facts["rose"] or options.cutoff  # under cutoff, undoing is a way back to zero
         work = gradient.values, rules, first, undo, out
@@ -60,7 +60,9 @@ def solve(
         # As in Wapiti, the log shows the objective from before the step.
         before, value = value, loss.value + penalty(weights, rules.rho1, rules.rho2)
         steps = state.row(STEP).values
-        facts.update(rose=value > before, step=float(steps.mean()) if len(steps) else first)
+        facts.update(
+            rose=value > before, step=CAUTION * float(steps.mean()) if len(steps) else first
+        )
         yield Iterate(weights, value, loss, before)
         if pulls == 0 and moved == 0:
             raise Finished("the gradient is zero")
