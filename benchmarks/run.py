@@ -29,6 +29,7 @@ ROWS: dict[str, Callable[[Bench], Iterator[Result]]] = {
     "huge": training_rows.huge,
     "threads-chunk": partial(training_rows.threads, name="chunk"),
     "threads-pairs": partial(training_rows.threads, name="pairs"),
+    "threads-pos": partial(training_rows.threads, name="pos"),
     "cv": training_rows.cross_validation,
     "unicode": training_rows.unicode_gain,
     "crfsuite": crfsuite_rows.crfsuite,

@@ -86,7 +86,8 @@ class _Search:
         state, facts = self.state, self.facts
         threshold = math.inf if self.options.clip else self.options.rho1
         kept = state.row(H if threshold == 0 else W)  # without L1, no coordinate leaves
-        gradient = state.follow(self.objective.gradient(kept, threshold), self.team)
+        n_used = max(facts["order"], default=HISTORY - 2) + 2
+        gradient = state.follow(self.objective.gradient(kept, threshold), self.team, n_used)
         change = facts["order"][-1] + 1 if facts["pending"] else -1
         slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, *self.rhos)
         facts["pending"] = False

@@ -15,6 +15,7 @@ from wapyti.objectives.base import Gradient
 W = 0  # the row of the weights
 SPAN = 1 << 15  # coordinates per task
 CHUNK = 1 << 10
+_ALONE = Team(1)  # a short sweep is over before another thread has woken
 
 
 class State:
@@ -44,12 +45,13 @@ class State:
         """A view of one row, with the keys."""
         return Weights(self.keys, self.rows[i, : len(self.keys)])
 
-    def move_to(self, keys: Array, team: Team) -> None:
-        """Make `keys` the free coordinates. Newcomers have zeros in every row."""
+    def move_to(self, keys: Array, team: Team, n_used: int | None = None) -> None:
+        """Make `keys` the free coordinates. Newcomers get zeros, as do rows from `n_used` on."""
         if len(keys) == len(self.keys) and np.array_equal(keys, self.keys):
             return
-        rows = aligned(len(self.rows), padded(len(keys)), np.float32)
-        rows[:, len(keys) :] = 0
+        make = np.zeros if len(self.rows[:n_used]) < len(self.rows) else np.empty
+        rows = aligned(len(self.rows), padded(len(keys)), np.float32, make)
+        rows[:n_used, len(keys) :] = 0
         old = self.rows if len(self.keys) else np.zeros((len(rows), 1), np.float32)
         scratch = [np.empty((2, CHUNK), np.int32) for _ in range(team.size)]
         team.run(
@@ -58,14 +60,14 @@ class State:
             self.keys,
             old.view(np.int32),
             keys,
-            rows.view(np.int32),
+            rows[:n_used].view(np.int32),
             each=scratch,
         )
         self.keys, self.rows = keys, rows
 
-    def follow(self, gradient: Gradient, team: Team) -> Gradient:
+    def follow(self, gradient: Gradient, team: Team, n_used: int | None = None) -> Gradient:
         """Move to the gradient's coordinates, and return it padded like the rows."""
-        self.move_to(gradient.keys, team)
+        self.move_to(gradient.keys, team, n_used)
         values, curvature = (_padded(array) for array in gradient[1:])
         return Gradient(self.keys, values, curvature)
 
@@ -73,7 +75,7 @@ class State:
         """Run function(queue, rows, sums, *args) over all coordinates, and total its sums."""
         n_tasks = -(-self.rows.shape[1] // SPAN)
         sums = np.zeros((n_tasks, 4))
-        team.run(function, n_tasks, self.rows, sums, *args)
+        (team if n_tasks > 2 else _ALONE).run(function, n_tasks, self.rows, sums, *args)
         return sums.sum(axis=0).tolist()
 
 
