@@ -64,7 +64,6 @@ def command(
         decoder, settings, "json" if json else "labels" if label else "lines", score
     )
     log.info("* Label sequences")
-    bytes(31 << 20)  # once glibc has freed this much, it reuses memory instead of mapping it anew
     with open_output(output) as out, console.reading(data) as advance:
         labeller.run(Reader(data, decoder.model.maxent, advance), out, thread_count(nthread))
     if settings.check:

@@ -1,5 +1,6 @@
 """The `wapyti` command: choosing a mode, and turning errors into one line and a status."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -15,6 +16,7 @@ from wapyti.errors import WapytiError
 
 WAPITI_MODES = ("train", "label", "dump", "update")  # any prefix of these will do
 MODES = (*WAPITI_MODES, "eval", "cv")
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class Modes(click.Group):
@@ -43,11 +45,19 @@ def run() -> None:
     # numba's import makes many objects and no garbage, and BLAS, never used, starts threads.
     gc.set_threshold(1_000_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _tune_heap()
     status = _status()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
     os._exit(status)  # every file is closed; tearing numba down would take another 0.1 s
+
+
+def _tune_heap() -> None:
+    """Make glibc reuse small arrays' memory, and map large arrays, which would fragment it."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _status() -> int:
