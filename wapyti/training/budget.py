@@ -10,7 +10,7 @@ from wapyti.options import Options
 from wapyti.training.data import Dataset
 
 PROCESS_BYTES = 2e8
-DENSE_BYTES = {"sgd-l1": 13, "bcd": 5, "svm": 32}  # per feature, for solvers that hold them all
+DENSE_BYTES = {"sgd-l1": 9, "bcd": 5, "svm": 32}  # per feature, for solvers that hold them all
 
 
 def check_memory(data: Dataset, options: Options, n_threads: int) -> None:
