@@ -19,6 +19,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 from numba.core import serialize
 from numba.core.compiler import CompileResult
@@ -63,6 +64,10 @@ class CachedKernel(CPUDispatcher):
             super().compile(sig)
             if folder:
                 result = self.overloads[tuple(sig)]._replace(type_annotation="")
+                # numba also stores the IR, and reads it all back to learn one name.
+                entry = result.fndesc.llvm_cpython_wrapper_name
+                stub = f'define void @"{entry}"() {{ ret void }}'
+                result.library._shared_module = llvm.parse_assembly(stub)
                 draft = folder / "draft"
                 with suppress(OSError):  # a full disk costs the cache, not the job
                     draft.write_bytes(serialize.dumps(result._reduce()))

@@ -52,7 +52,7 @@ def link(pairs: Rows) -> Links:
             return Links(pairs, np.zeros(n, np.int32), 1)
     text = np.concatenate([pairs.ids, np.zeros(2, np.int32)]).view(np.uint8)
     edges = pairs.starts * 4
-    distinct = Vocabulary()
+    distinct = Vocabulary(min(n, 1 << 18), len(text) // n)
     return Links(pairs, distinct.add(text, edges[:-1], edges[1:]), len(distinct))
 
 

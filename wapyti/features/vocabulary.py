@@ -21,9 +21,10 @@ class HashTable(NamedTuple):
 
 
 class Vocabulary:
-    def __init__(self, capacity: int = 64) -> None:
+    def __init__(self, capacity: int = 64, length: int = 8) -> None:
+        """Starts with room for so many strings, of about that length."""
         n = 1 << max(capacity - 1, 1).bit_length()
-        text, edges = np.empty(8 * n + SLACK, np.uint8), np.zeros(n + 1, np.int64)
+        text, edges = np.empty(length * n + SLACK, np.uint8), np.zeros(n + 1, np.int64)
         self.table = HashTable(np.zeros(2 * n, np.int64), text, edges, np.zeros(1, np.int64))
 
     @classmethod
@@ -66,7 +67,7 @@ def number_rows(matrix: Array) -> tuple[Array, Array]:
     """For int32 [n, width]: which distinct row each is, and those rows in order of appearance."""
     n, size = len(matrix), 4 * matrix.shape[1]
     text = np.concatenate([matrix.ravel(), np.zeros(SLACK // 4, np.int32)]).view(np.uint8)
-    edges, distinct = np.arange(0, n * size + 1, size), Vocabulary(n // 16)
+    edges, distinct = np.arange(0, n * size + 1, size), Vocabulary(n // 16, size)
     which = distinct.add(text, edges[:-1], edges[1:])
     rows = distinct.table.text[: len(distinct) * size].view(np.int32)
     return which, rows.reshape(-1, matrix.shape[1])
