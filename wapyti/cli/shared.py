@@ -9,7 +9,6 @@ import click
 
 from wapyti import __version__
 from wapyti.errors import FileError, OptionError
-from wapyti.files import check_output, open_input
 from wapyti.options import ALGORITHMS, TYPES, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -54,6 +53,8 @@ def check_files(inputs: list[str | None], outputs: list[str | None]) -> None:
 
     `inputs` are the files that no output may replace.
     """
+    from wapyti.files import check_output
+
     if inputs.count("-") > 1:
         raise OptionError("only one input can come from stdin")
     for path in inputs:
@@ -80,6 +81,8 @@ def check_not_data(data: str, model: str | None) -> None:
 
 def _first_widths(path: str) -> list[int]:
     """The columns in each of a file's first rows."""
+    from wapyti.files import open_input
+
     with open_input(path) as file:
         rows = file.read(1 << 16).split(b"\n")[:-1]
     return [width for row in rows if (width := len(row.split()))][:20]

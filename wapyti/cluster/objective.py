@@ -32,7 +32,7 @@ class ClusterLikelihood:
         return Loss._make(map(sum, zip(*losses, strict=True)))
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
-        parts, keys = self._parts, kept.keys[np.flatnonzero(kept.values != 0)]
+        parts, keys = self._parts, kept.nonzero().keys
         news = None if np.array_equal(keys, self._weights.keys) else squeezed(keys)
 
         def work() -> Gradient:

@@ -28,7 +28,7 @@ from wapyti.compiled.simd import (
 )
 
 TILE_BYTES = 256  # eight AVX2 registers
-LOOKAHEAD = 16  # rows asked for before they are needed
+ROWS_AHEAD = 16  # rows asked for before they are needed
 
 
 class _Emitter:
@@ -192,9 +192,9 @@ def add_moments(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, 
             places = [*columns, *(b.add(c, width) for c in columns)]
             totals = [e.total(place, LANES, None) for place in places]
             with cgutils.for_range(b, e.args[4]) as loop:
-                ahead = b.add(loop.index, I64(LOOKAHEAD))
+                ahead = b.add(loop.index, I64(ROWS_AHEAD))
                 later = e.scalar(2, b.select(b.icmp_signed("<", ahead, last), ahead, last))
-                for c in {0: columns[0], len(columns) - 1: columns[-1]}.values():
+                for c in columns[:1] + columns[1:][-1:]:  # the first and the last
                     emit_prefetch(b, e.pointer(1, [later, c], LANES))
                 row = e.scalar(2, loop.index)
                 for c, first, second in zip(columns, totals, totals[len(columns) :], strict=False):

@@ -59,10 +59,8 @@ def encode(sequences: Sequence[Sequence[Token]], observations: Vocabulary, grow:
     real = (values[ids >= 0] != 1).any()
     unigrams = renumber(Rows(mentions.starts, which, values[which] if real else NO_VALUES), ids)
     shared = observations.add(*TRANSITIONS, grow)  # a model without transitions has dropped `b`
-    links, gold = (
-        uniform_links(shared[shared >= 0], len(tokens)),
-        np.full(len(tokens), UNKNOWN, np.int32),
-    )
+    links = uniform_links(shared[shared >= 0], len(tokens))
+    gold = np.full(len(tokens), UNKNOWN, np.int32)
     bounds = starts_of([len(sequence) for sequence in sequences if len(sequence)])
     return Encoded(Corpus(bounds, unigrams, links, gold), mentions if grow else unigrams)
 

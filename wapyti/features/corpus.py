@@ -59,7 +59,7 @@ def link(pairs: Rows) -> Links:
 def uniform_links(observations: Array, n: int) -> Links:
     """The links of n tokens that all have these pair observations (int32)."""
     if not (width := len(observations)):
-        return Links(empty_rows(n), np.zeros(n, np.int32), 0)
+        return link(empty_rows(n))
     ids = observations[None].repeat(n, 0).ravel()
     pairs = Rows(np.arange(0, len(ids) + 1, width), ids, NO_VALUES)
     return Links(pairs, np.zeros(n, np.int32), min(n, 1))

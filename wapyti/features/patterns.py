@@ -91,11 +91,10 @@ def _parse(source: bytes, unicode: bool) -> Pattern:
         found = _MARKER.match(source, at)
         if not found or (found[5] is None) == (found[1] in b"tmTM"):
             cut = source[at:].count(b'"') == 1
+            hint = "; a # starts a comment, even within quotes" if cut else ""
             raise PatternError(
                 f"bad marker {show(source[at:])}: expected %x[row,column], %v[row,column], "
-                '%t[row,column,"expression"] or %m[row,column,"expression"]'
-                + "; a # starts a comment, even within quotes"
-                * cut
+                f'%t[row,column,"expression"] or %m[row,column,"expression"]{hint}'
             )
         command, offset, column = found[1].decode(), int(found[3]), int(found[4])
         if not 0 <= column <= OFFSET or abs(offset) > OFFSET:

@@ -23,7 +23,10 @@ class Weights(NamedTuple):
 
     def nonzero(self) -> "Weights":
         active = self.values != 0
-        return self if active.all() else Weights(self.keys[active], self.values[active])
+        if active.all():
+            return self
+        places = np.flatnonzero(active)  # quicker than masking twice
+        return Weights(self.keys[places], self.values[places])
 
     def astype(self, dtype: Any) -> "Weights":
         return Weights(self.keys, self.values.astype(dtype, copy=False))

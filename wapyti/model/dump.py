@@ -5,6 +5,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.rows import longest_of
 from wapyti.features.encoder import kinds_of
 from wapyti.features.numbers import fixed_width, put_fixed
 from wapyti.features.strings import SLACK, Strings, put_byte, put_string
@@ -29,8 +30,8 @@ def write_dump(model: Parameters, file: BinaryIO, decimals: int = 5, zeros: bool
     listing = _Listing(
         names, labels, kinds_of(names), blocks, np.append(indices, blocks[-1]), values
     )
-    longest = (names.ends - names.starts).max(initial=0) + 2 * (labels.ends - labels.starts).max()
-    line = int(longest) + fixed_width(values, decimals) + 8 + SLACK
+    longest = longest_of(names.starts, names.ends) + 2 * longest_of(labels.starts, labels.ends)
+    line = longest + fixed_width(values, decimals) + 8 + SLACK
     out = np.empty(BUFFER_BYTES + line, np.uint8)
     position = np.array([0 if zeros else listing.indices[0], 0, 0])
     while position[0] < blocks[-1]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, starts_of, transpose
+from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
 from wapyti.compiled.scalar import count_bits, lowest_bit
 from wapyti.compiled.simd import LANES, greater_mask, load, vabs
 from wapyti.compiled.sweeps import add_picked
@@ -55,10 +55,9 @@ class Index:
         self._tasks = split_by_cost(costs, TASK_COST)
         # Within a task, short lists go by length: the processor then foresees each loop's end.
         lengths = np.minimum(np.diff(self.tokens.starts[: n_observations + 1]), SHORT)
-        owners = np.repeat(np.arange(len(self._tasks) - 1) * (SHORT + 1), np.diff(self._tasks))
-        self._order = np.argsort((owners + lengths).astype(np.uint16), kind="stable").astype(
-            np.uint32
-        )
+        task_of = np.repeat(np.arange(len(self._tasks) - 1), np.diff(self._tasks))
+        ranks = (task_of * (SHORT + 1) + lengths).astype(np.uint16)
+        self._order = np.argsort(ranks, kind="stable").astype(np.uint32)
         self.bundle_tasks = split_by_cost(self.tokens.starts[n_observations:] * width, TASK_COST)
 
     def screen(
@@ -120,7 +119,7 @@ def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, thresho
         for i in range(np.uint64(k), np.uint64(stop)):
             t = np.uint32(tokens.ids[i])
             chance = miss[t] + miss[t - 1] if is_pair and t > 0 else miss[t]
-            bound += abs(tokens.values[i]) * chance if len(tokens.values) else chance
+            bound += abs(value_of(tokens, i)) * chance
         k = end if stop == end or bound > threshold else stop
     return (bound > threshold) & (end > tokens.starts[observation])
 

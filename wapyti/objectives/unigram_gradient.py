@@ -11,7 +11,7 @@ from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import Rows, take_rows
 from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import aligned
-from wapyti.compiled.sweeps import add_moments
+from wapyti.compiled.sweeps import ROWS_AHEAD, add_moments
 from wapyti.compiled.threads import claim, split_by_cost
 from wapyti.lattice.scores import fill
 from wapyti.objectives.residuals import Residuals
@@ -75,7 +75,9 @@ def _gather(queue: Array, tokens: Rows, residuals: Array, inverse: float, blocks
                 prefetch(tokens.ids, tokens.starts[later])
             soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < stop else b]
             k, end = tokens.starts[soon], tokens.starts[soon + 1]
-            for j in range(np.uint64(k), np.uint64(end if end < k + 16 else k + 16)):
+            for j in range(
+                np.uint64(k), np.uint64(end if end < k + ROWS_AHEAD else k + ROWS_AHEAD)
+            ):
                 prefetch(residuals, (tokens.ids[j], 0))
                 prefetch(residuals, (tokens.ids[j], last))
             gather(blocks.sums[b], tokens, blocks.owners[b], residuals, inverse)

@@ -100,8 +100,7 @@ def _restore(arrays: dict[str, Array], facts: dict, algo: str, model: Parameters
     fits[fits] = kinds_of(model.observations)[owners[fits]] & (1 + is_pair[fits]) > 0
     state = State()
     state.keys, kept = np.unique(pack(owners, previous, label)[fits], return_index=True)
-    state.rows = aligned(len(rows), padded(len(kept)), np.float32)
-    state.rows[:] = 0
+    state.rows = aligned(len(rows), padded(len(kept)), np.float32, np.zeros)
     state.rows[:, : len(kept)] = rows[:, np.flatnonzero(fits)[kept]]
     state.facts = facts
     return state
