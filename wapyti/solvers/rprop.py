@@ -1,7 +1,10 @@
-"""Resilient propagation: each weight has a step size, and only its gradient's sign counts.
+"""Resilient propagation: each weight has a step size, which the signs of its gradient set.
 
-After a change of sign `rprop-` steps on. `rprop` and `rprop+` wait, and undo the step if the
-objective rose (Igel and Hüsken's iRPROP+).
+After a change of sign `rprop-` steps on. So do `rprop` and `rprop+`, unless the objective rose: then
+they undo the step.
+
+Full steps keep correlated weights swinging about their optimum, and the error with them. So a weight
+moves no further than most of its last move in that direction, plus a little of Newton's step.
 """
 
 from collections.abc import Iterator
@@ -13,7 +16,7 @@ from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.simd import lane_sum, load, splat, store, vabs, vmax, vmin, where_positive
 from wapyti.compiled.threads import Team, claim
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.base import Objective
+from wapyti.objectives.base import Gradient, Objective
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
 from wapyti.solvers.state import State, W, vectors_of
@@ -22,6 +25,7 @@ STEP, LAST_SIGN, LAST_W, LAST_G, STIR = 1, 2, 3, 4, 5  # rows; a newcomer's step
 N_ROWS = 6
 FIRST_STEP = 0.1
 CAUTION = 1 / 8  # a newcomer's share of the mean step; longer ones keep the model from settling
+COAST, NEWTON = 0.9, 1 / 16  # the shares of the last move and of Newton's step
 
 
 class _Rules(NamedTuple):
@@ -32,15 +36,12 @@ class _Rules(NamedTuple):
     stpinc: float
     stpdec: float
     cutoff: bool
-    backtrack: bool
 
 
 def solve(
     objective: Objective, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate]:
-    rules = _Rules._make(
-        [*(getattr(options, name) for name in _Rules._fields[:-1]), options.algo != "rprop-"]
-    )
+    rules = _Rules._make(getattr(options, name) for name in _Rules._fields)
     facts = state.facts  # whether the objective `rose` in the last step, and a newcomer's `step`
     facts.update(rose=facts.get("rose", False), step=facts.get("step", FIRST_STEP))
     state.begin(start, N_ROWS, team)
@@ -52,8 +53,9 @@ def solve(
         gradient = state.follow(objective.gradient(state.row(STIR), rules.rho1), team)
         out = np.empty(state.rows.shape[1], np.float32)
         first = min(max(min(FIRST_STEP, facts["step"]), options.stpmin), options.stpmax)
-        undo = facts["rose"] or options.cutoff  # under cutoff, undoing is a way back to zero
-        work = gradient.values, rules, first, undo, out
+        # Under cutoff, undoing is a way back to zero.
+        undo = options.algo != "rprop-" and (facts["rose"] or options.cutoff)
+        work = gradient, rules, first, undo, out
         pulls, moved, *_ = state.sweep(team, _step, *work)
         weights = Weights(state.keys, out[: len(state.keys)])
         loss = objective.evaluate(weights)
@@ -73,7 +75,7 @@ def _step(
     queue: Array,
     rows: Array,
     sums: Array,
-    gradient: Array,
+    gradient: Gradient,
     rules: _Rules,
     first: float,
     undo: bool,
@@ -84,7 +86,7 @@ def _step(
         pulls = moved = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, last_w = load(rows, (W, i)), load(rows, (LAST_W, i))
-            g = load(gradient, i) + w * rules.rho2
+            g = load(gradient.values, i) + w * rules.rho2
             pull = pseudo_gradient(w, g, rules.rho1)
             alive = splat(rows, 1)
             if rules.cutoff:
@@ -98,11 +100,13 @@ def _step(
             grown = vmin(step * rules.stpinc, rules.stpmax)
             shrunk = vmax(step * rules.stpdec, rules.stpmin + 1e-30)
             step = by_sign(agreement, grown, shrunk, step)
-            x = w - sign * step
+            newton = vabs(pull) / (load(gradient.curvature, i) + (rules.rho2 + 1e-30))
+            reach = where_positive(agreement, vabs(w - last_w), 0.0) * COAST + newton * NEWTON
+            x = w - sign * vmin(vmax(reach, rules.stpmin), step)
             if rules.rho1 > 0 and not rules.cutoff:
                 x = by_sign(w, vmax(x, 0.0), vmin(x, 0.0), x)
-            if rules.backtrack:
-                x = by_sign(agreement, x, last_w if undo else w, x)
+            if undo:
+                x = by_sign(agreement, x, last_w, x)
                 sign = by_sign(agreement, sign, 0.0, sign)
             x = x * alive
             pulls, moved = pulls + vabs(pull) * alive, moved + vabs(x - w)
