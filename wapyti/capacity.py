@@ -1,22 +1,41 @@
-"""How much memory this process may use, and refusing jobs that need more."""
+"""The cores and memory that this process may use, and refusing jobs that need more."""
 
+import math
 import os
 import resource
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from wapyti.errors import ResourceError
 
-_GROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_GROUP = "/sys/fs/cgroup"  # a container's limits; each has a file in version 2 and in version 1
+
+
+def _group_limit(*names: str) -> list[int]:
+    """The numbers in these files, or none if there is no such limit."""
+    with suppress(OSError, ValueError):
+        numbers = [int(word) for name in names for word in Path(_GROUP, name).read_bytes().split()]
+        return numbers if min(numbers) > 0 else []
+    return []
+
+
+def cores() -> int:
+    """Threads beyond a container's quota would only spend it on waiting."""
+    own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([own, *_quota()])
+
+
+@cache
+def _quota() -> list[int]:
+    share = _group_limit("cpu.max") or _group_limit("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return [math.ceil(share[0] / share[1])] if share else []
 
 
 @cache
 def _installed() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in _GROUP_LIMITS:
-        with suppress(OSError, ValueError), open(path) as file:
-            limits.append(int(file.read()))
-    return min(limits)
+    group = _group_limit("memory.max") or _group_limit("memory/memory.limit_in_bytes")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *group])
 
 
 def available() -> int:

@@ -41,8 +41,8 @@ def command(
         raise OptionError("--json has its own layout, so it takes neither --label nor --score")
     check_files([model], [output])
     check_files([model, data], [])
+    from wapyti.capacity import cores
     from wapyti.cli.console import Console
-    from wapyti.compiled.threads import thread_count
     from wapyti.features.stream import Reader
     from wapyti.files import open_output
     from wapyti.model.storage import load_model
@@ -65,7 +65,7 @@ def command(
     )
     log.info("* Label sequences")
     with open_output(output) as out, console.reading(data) as advance:
-        labeller.run(Reader(data, decoder.model.maxent, advance), out, thread_count(nthread))
+        labeller.run(Reader(data, decoder.model.maxent, advance), out, nthread or cores())
     if settings.check:
         log.warning("\n".join(report(labeller.counts, decoder.labels)))  # asked for, so -q keeps it
     log.info("* Done")

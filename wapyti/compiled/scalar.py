@@ -57,14 +57,46 @@ def store_word(_: Any, text: Any, at: Any, word: Any) -> Any:
 
 
 @intrinsic
-def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
-    """Add to the int64 counter[0] atomically, and return what it held."""
+def fetch_add(_: Any, words: Any, at: Any, amount: Any) -> Any:
+    """Add to the int64 words[at] atomically, and return what it held."""
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        pointer = address(context, builder, sig.args[0], args[0], [I64(0)], 1)
-        return builder.atomic_rmw("add", pointer, args[1], "monotonic")
+        pointer = item_address(context, builder, sig, args, 1)
+        return builder.atomic_rmw("add", pointer, args[2], "seq_cst")
 
-    return types.int64(counter, types.int64), build
+    return types.int64(words, at, types.int64), build
+
+
+@intrinsic
+def peek(_: Any, words: Any, at: Any) -> Any:
+    """The int64 words[at], which other threads change."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        return builder.load_atomic(item_address(context, builder, sig, args, 1), "seq_cst", 8)
+
+    return types.int64(words, at), build
+
+
+@intrinsic
+def swap_if(_: Any, words: Any, at: Any, old: Any, new: Any) -> Any:
+    """Atomically, set the int64 words[at] to `new` if it is `old`. Returns whether it was."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        pointer = item_address(context, builder, sig, args, 1)
+        return builder.extract_value(builder.cmpxchg(pointer, args[2], args[3], "seq_cst"), 1)
+
+    return types.boolean(words, at, types.int64, types.int64), build
+
+
+@intrinsic
+def give_way(_: Any) -> Any:
+    """Let other threads have this core, if any want it."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        kind = ir.FunctionType(ir.IntType(32), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
+
+    return types.void(), build
 
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:

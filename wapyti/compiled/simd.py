@@ -15,7 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from wapyti.compiled.scalar import I64, item_address
+from wapyti.compiled.jit import Array, inline
+from wapyti.compiled.scalar import I64, item_address, local_array
 
 LANES = 8
 I32 = ir.IntType(32)
@@ -248,3 +249,14 @@ def splat(_: Any, like: Any, x: Any) -> Any:
         return broadcast(builder, context.cast(builder, args[1], sig.args[1], like.dtype), LANES)
 
     return Vector(like.dtype)(like, x), build
+
+
+@inline
+def load_padded(array: Array, at: int) -> Any:
+    """`load`, with zeros for what lies past the array's end."""
+    if at + LANES <= len(array):
+        return load(array, at)
+    tail = local_array(array)
+    for i in range(LANES):
+        tail[i] = array[at + i] if at + i < len(array) else 0
+    return load(tail, 0)

@@ -11,9 +11,10 @@ import numpy as np
 from wapyti.compiled.jit import Array, helper, inline, kernel
 from wapyti.compiled.rows import Rows, empty_rows, value_of
 from wapyti.compiled.scalar import LOCAL, fetch_add, local_array
-from wapyti.compiled.simd import LANES, aligned, padded, splat, store
+from wapyti.compiled.simd import LANES, aligned, load, padded, splat, store
 from wapyti.compiled.sweeps import add_picked, add_rows
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.tasks import claim, span_of
+from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import (
     BLOCK_BITS,
     PAIR,
@@ -25,8 +26,9 @@ from wapyti.lattice.weights import (
 
 NARROW = 64  # blocks this wide cost less to add whole than to branch on
 FILL = 16  # wider ones are dense when at least 1 weight in FILL is active
-KEYS_PER_TASK = 1 << 15
-CLAIMED = 1 << 11  # floats that a thread takes at a time; single blocks would make threads queue
+KEYS_PER_TASK = 1 << 12
+FLOATS_PER_TASK = 1 << 12  # of summed bundles
+CLAIMED = 1 << 10  # floats that a thread takes at a time; single blocks would make threads queue
 
 
 class Table(NamedTuple):
@@ -67,48 +69,57 @@ def make_tables(
         slots = np.zeros(n_observations + n, np.int32)
         slots[n_observations:] = np.arange(1, n + 1)
         table = Table(slots, blocks, keys, values, stride)
-        team.run(_fill, n_tasks, table, width, batch, np.array([1 + n]))
+        team.run(_fill, n_tasks, table, width, n_labels, batch, np.array([1 + n]))
         if n:
-            tasks = split_by_cost(members.starts * width, 1 << 19)
-            team.run(_sum_bundles, len(tasks) - 1, tasks, table, members)
+            step = max(1, FLOATS_PER_TASK // width)
+            team.run(_sum_bundles, -(-n // step), step, table, members)
         tables.append(table)
     return Tables(*tables)
 
 
 @kernel
-def _sum_bundles(queue: Array, tasks: Array, table: Table, members: Rows) -> None:
+def _sum_bundles(queue: Array, step: int, table: Table, members: Rows) -> None:
     for task in claim(queue):
-        for b in range(tasks[task], tasks[task + 1]):
+        low, high = span_of(task, step, len(members.starts) - 1)
+        for b in range(low, high):
             for c in range(0, table.blocks.shape[1], LANES):
                 store(table.blocks, (1 + b, c), splat(table.values, 0))
             add_blocks(table.blocks[1 + b], table, members, b)
 
 
 @kernel
-def _fill(queue: Array, table: Table, width: int, batch: int, n_blocks: Array) -> None:
+def _fill(
+    queue: Array, table: Table, width: int, n_labels: int, batch: int, n_blocks: Array
+) -> None:
     """A task lays out the observations whose first key falls in its share of the keys."""
     keys, values = table.keys, table.values
+    slot = claimed = 0
     for task in claim(queue):
-        begin = task * KEYS_PER_TASK
-        end = min(begin + KEYS_PER_TASK, len(keys))
+        begin, end = span_of(task, KEYS_PER_TASK, len(keys))
         if task > 0:
             begin = first_at_least(keys, ((keys[begin - 1] >> BLOCK_BITS) + 1) << BLOCK_BITS)
-        slot = claimed = 0
         while begin < end:
             block, stop, active = keys[begin] >> BLOCK_BITS, begin, 0
-            while stop < len(keys) and keys[np.uint64(stop)] >> BLOCK_BITS == block:
+            last = begin + n_labels - 1  # without L1, unigram blocks have all their keys
+            full = width == table.stride and last < len(keys) and keys[last] >> BLOCK_BITS == block
+            if full:
+                stop, active = last + 1, n_labels
+            while not full and stop < len(keys) and keys[np.uint64(stop)] >> BLOCK_BITS == block:
                 active += values[np.uint64(stop)] != 0
                 stop += 1
             if active and width > NARROW and active * FILL < width:
                 table.slots[observation_of(keys[begin])] = ~begin
             elif active:
                 if slot == claimed:
-                    slot = fetch_add(n_blocks, batch)
+                    slot = fetch_add(n_blocks, 0, batch)
                     claimed = slot + batch
                 table.slots[observation_of(keys[begin])] = slot
                 row = table.blocks[slot]
                 for c in range(0, width, LANES):
                     store(row, c, splat(values, 0))
+                while full and begin + LANES <= stop:
+                    store(row, n_labels - (stop - begin), load(values, begin))
+                    begin += LANES
                 for i in range(np.uint64(begin), np.uint64(stop)):
                     row[np.uint64(offset_of(keys[i], table.stride))] = values[i]
                 slot += 1

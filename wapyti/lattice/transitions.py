@@ -58,6 +58,12 @@ def make_transitions(
     return Transitions(links, table, base, held, logs, rest, shifts, n_labels, ranges, labels)
 
 
+def refilled(transitions: Transitions, table: Table) -> Transitions:
+    """The same cache, emptied, for other weights."""
+    transitions.held.fill(-1)
+    return transitions._replace(table=table)
+
+
 @inline
 def fetch(transitions: Transitions, token: int) -> int:
     """The slot that holds the matrix leading into `token`."""

@@ -12,7 +12,8 @@ import numpy as np
 from numba.extending import overload
 
 from wapyti.compiled.jit import Array, helper, inline, kernel
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.errors import DataError
 from wapyti.lattice.scores import row_max
 from wapyti.lattice.transitions import fetch, forget

@@ -10,20 +10,21 @@ import numpy as np
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import Rows
 from wapyti.compiled.simd import aligned, padded
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.features.corpus import UNKNOWN, Corpus
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, make_tables
-from wapyti.lattice.transitions import Links, Transitions, make_transitions
+from wapyti.lattice.transitions import Links, Transitions, make_transitions, refilled
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
 from wapyti.objectives.best_path import find_best_path
 from wapyti.objectives.bundles import Bundled, bundle
 from wapyti.objectives.pair_gradient import PairGradient
 from wapyti.objectives.residuals import Residuals, find_residuals, make_residuals, weight_of
-from wapyti.objectives.selection import Index, Selection
+from wapyti.objectives.selection import Selection
 from wapyti.objectives.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
-from wapyti.objectives.unigram_gradient import add_unigram_gradient
+from wapyti.objectives.unigram_gradient import UnigramGradient
 
 BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
 PAIR_SUM_BYTES = 1 << 27
@@ -68,6 +69,8 @@ class Likelihood:
         most = min(4096, max(4, PAIR_SUM_BYTES // (8 * self._block + 1)))
         self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 14) // self.stride), most)
         self._uniform = corpus.links.n_sets <= 1
+        self._shifts = np.zeros(corpus.links.n_sets, np.float32)  # all threads write the same
+        self._scratch: list[_Scratch] = []
         self.predicted = corpus.gold.copy()  # at the weights last evaluated
 
     @cached_property
@@ -86,9 +89,10 @@ class Likelihood:
         )
 
     @cached_property
-    def _unigram_index(self) -> Index:
+    def _unigram_gradient(self) -> UnigramGradient:
         corpus, members = self._bundled
-        return Index(Bundled(corpus.unigrams, members[0]), self.n_observations, self.stride, 0)
+        bundled = Bundled(corpus.unigrams, members[0])
+        return UnigramGradient(bundled, self.n_observations, self.residuals, self.heaviest)
 
     @cached_property
     def _pair_gradient(self) -> PairGradient:
@@ -111,25 +115,28 @@ class Likelihood:
     def transitions(self, links: Links, table: Table) -> Transitions:
         return make_transitions(links, table, self.n_labels, self.longest, True)
 
+    def _make_scratch(self, window: Residuals) -> _Scratch:
+        transitions = self.transitions(self._bundled[0].links, self._pairs)
+        return _Scratch(
+            transitions._replace(shifts=self._shifts),
+            aligned(3 * self.longest + 1, self.stride, np.float32),
+            window,
+            np.empty(self._block, np.float32),
+        )
+
     def evaluate(self, weights: Weights) -> Loss:
         n_tasks, (corpus, bundles) = len(self._tasks) - 1, self._bundled
         sizes = self.n_observations, self.n_labels
         unigrams, self._pairs = make_tables(weights, *sizes, self.team, bundles)
-        self._shifts = np.zeros(self.corpus.links.n_sets, np.float32)
-        scratch = [
-            _Scratch(
-                self.transitions(corpus.links, self._pairs)._replace(shifts=self._shifts),
-                aligned(3 * self.longest + 1, self.stride, np.float32),
-                window,
-                np.empty(self._block, np.float32),
-            )
-            for window in self._windows
+        self._scratch = [
+            old._replace(transitions=refilled(old.transitions, self._pairs))
+            for old in self._scratch or map(self._make_scratch, self._windows)
         ]
         summed = self._uniform and self.wants is not Wants.ERRORS
         self._pair_sums = aligned(n_tasks * summed, 2 * self._block, np.float32)
         totals = np.zeros((n_tasks, 3))
         work = self._tasks, corpus, unigrams, self.blank, *self.wants.value, self._pair_sums
-        self.team.run(_evaluate, n_tasks, *work, self.predicted, totals, each=scratch)
+        self.team.run(_evaluate, n_tasks, *work, self.predicted, totals, each=self._scratch)
         value, tokens, sequences = totals.sum(axis=0).tolist()
         return Loss(
             max(value, 0.0), int(tokens), int(sequences), self._n_known, self.corpus.n_sequences
@@ -137,13 +144,14 @@ class Likelihood:
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
         out = Selection(kept, threshold, self.team)
-        add_unigram_gradient(self._unigram_index, self.residuals, self.heaviest, out)
+        self._unigram_gradient.add(out)
         if not self._uniform:
             self._pair_gradient.add(self._pairs, self._shifts, out)
         elif self._block or (kept.keys[-1:] >= PAIR).any():
-            rows, none = self.corpus.links.rows, np.zeros((1, 2 * self.n_labels * self.stride))
-            sums, shared = self._pair_sums if self._block else none, rows.ids[: rows.starts[:2][-1]]
-            add_uniform_gradient(shared, sums, self.stride, out)
+            rows, sums = self.corpus.links.rows, self._pair_sums
+            if not self._block:
+                sums = np.zeros((1, 2 * self.n_labels * self.stride), np.float32)
+            add_uniform_gradient(rows.ids[: rows.starts[:2][-1]], sums, self.stride, out)
         return out.gradient()
 
     def recall(self) -> Array:

@@ -7,19 +7,20 @@ observation gathers those of its own runs. A gradient too large to hold is done 
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.rows import Rows, starts_of, value_of
+from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
 from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import LANES, aligned, load, store
 from wapyti.compiled.sweeps import add_rows
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table
 from wapyti.lattice.weights import LABEL_BITS, PAIR
-from wapyti.objectives.bundles import Bundled
 from wapyti.objectives.pair_runs import Runs, Stage, form_matrices, make_runs
 from wapyti.objectives.residuals import Residuals
-from wapyti.objectives.selection import Blocks, Index, Selection
+from wapyti.objectives.screening import Index
+from wapyti.objectives.selection import Blocks, Selection
 
 BYTES_PER_THREAD = 3 << 26  # of dense gradient held at once
 STAGE_BYTES = 1 << 22  # per thread
@@ -37,10 +38,10 @@ class PairGradient:
     ) -> None:
         self.links, self.n_labels, self.residuals = corpus.links, n_labels, residuals
         self.stride = residuals.unigrams.shape[1]
-        self.index = Index(
-            Bundled(corpus.links.rows, members), n_observations, self.stride * n_labels, PAIR
-        )
-        self.runs = make_runs(corpus, n_observations + len(self.index.bundles), residuals)
+        self.bundles = n_observations + np.arange(len(members.starts) - 1)
+        tokens = transpose(corpus.links.rows, n_observations + len(self.bundles))
+        self.index = Index(tokens, members, n_observations, self.stride * n_labels, PAIR)
+        self.runs = make_runs(corpus, n_observations + len(self.bundles), residuals)
         self._room = np.empty(0, np.float32)  # kept, since fresh pages are slow
 
     def add(self, table: Table, shifts: Array, out: Selection) -> None:
@@ -51,7 +52,7 @@ class PairGradient:
         owners, tasks = self.index.screen(self.residuals.miss, kept, bound, team)
         if len(owners) == 0:
             return
-        everyone = np.concatenate([owners, self.index.bundles])
+        everyone = np.concatenate([owners, self.bundles])
         size = 8 * self.stride * self.n_labels * len(everyone)
         n_bands, first = min(-(-size // (BYTES_PER_THREAD * team.size)), self.n_labels), out.size
         for band in np.array_split(np.arange(self.n_labels), n_bands):
@@ -82,7 +83,7 @@ class PairGradient:
         scratch = [aligned(2, width, np.float32) for _ in range(team.size)]
         for first in range(0, n_runs, height):
             stage = Stage(matrices[: n_runs - first], first, low)
-            work = runs, self.links, self.residuals, table, shifts, stage
+            work = n_tasks, runs, self.links, self.residuals, table, shifts, stage
             team.run(form_matrices, n_tasks, *work, each=scratch)
             team.run(_gather, len(tasks) - 1, tasks, runs.of, stage, cursors, sums)
         blocks = Blocks(sums, owners, tasks, 0, self.stride)

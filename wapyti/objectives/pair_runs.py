@@ -8,7 +8,7 @@ from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import Rows, take_rows, transpose
 from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import LANES, load, store, vexp
-from wapyti.compiled.threads import claim
+from wapyti.compiled.tasks import claim
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table, add_columns
@@ -53,6 +53,7 @@ def make_runs(corpus: Corpus, n_ids: int, residuals: Residuals) -> Runs:
 @kernel
 def form_matrices(
     queue: Array,
+    n_tasks: int,
     runs: Runs,
     links: Links,
     residuals: Residuals,
@@ -64,7 +65,7 @@ def form_matrices(
     """Fill the stage. The tasks share its runs evenly."""
     logs, exps, n, built = scratch[0], scratch[1], len(stage.matrices), -1
     for task in claim(queue):
-        for row in range(n * task // queue[1], n * (task + 1) // queue[1]):
+        for row in range(n * task // n_tasks, n * (task + 1) // n_tasks):
             start, end = runs.starts[stage.first + row], runs.starts[stage.first + row + 1]
             tokens, first = runs.tokens[start:end], runs.tokens[start]
             for t in tokens:

@@ -1,32 +1,17 @@
-"""Choosing the coordinates that may move, so that only they are computed and stored.
-
-A zero weight stays zero unless its gradient exceeds the L1 penalty. No entry of an observation's
-gradient exceeds the summed `miss` of its tokens, so most observations are ruled out unseen.
-"""
+"""Choosing the coordinates that may move from dense gradients, so that only they are stored."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
+from wapyti.compiled.jit import Array, kernel
+from wapyti.compiled.rows import starts_of
 from wapyti.compiled.scalar import count_bits, lowest_bit
-from wapyti.compiled.simd import LANES, greater_mask, load, vabs
-from wapyti.compiled.sweeps import add_picked
-from wapyti.compiled.threads import Team, claim, split_by_cost
-from wapyti.lattice.weights import (
-    BLOCK_BITS,
-    LABEL_BITS,
-    Weights,
-    first_at_least,
-    observation_of,
-    offset_of,
-)
+from wapyti.compiled.simd import LANES, greater_mask, load, store, vabs
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team
+from wapyti.lattice.weights import BLOCK_BITS, LABEL_BITS, Weights, first_at_least, offset_of
 from wapyti.objectives.base import Gradient
-from wapyti.objectives.bundles import Bundled
-
-TASK_COST = 1 << 19  # floats added
-SHORT = 12  # tokens
 
 
 class Blocks(NamedTuple):
@@ -39,61 +24,32 @@ class Blocks(NamedTuple):
     stride: int
 
 
-class Index:
-    """Each observation's and bundle's tokens, and each observation's bundles.
-
-    `kind` is 0 for unigram weights or PAIR, and `width` is a block's.
-    """
-
-    def __init__(self, bundled: Bundled, n_observations: int, width: int, kind: int) -> None:
-        self.bundles = n_observations + np.arange(len(bundled.members.starts) - 1)
-        self.tokens = transpose(bundled.rows, n_observations + len(self.bundles))
-        self.holders, self.kind = transpose(bundled.members, n_observations), kind
-        self._in_bundle = np.diff(self.holders.starts) > 0
-        starts = self.tokens.starts[: n_observations + 1] + self.holders.starts
-        costs = (starts + 4 * starts_of(np.diff(starts) > 0)) * width
-        self._tasks = split_by_cost(costs, TASK_COST)
-        # Within a task, short lists go by length: the processor then foresees each loop's end.
-        lengths = np.minimum(np.diff(self.tokens.starts[: n_observations + 1]), SHORT)
-        task_of = np.repeat(np.arange(len(self._tasks) - 1), np.diff(self._tasks))
-        ranks = (task_of * (SHORT + 1) + lengths).astype(np.uint16)
-        self._order = np.argsort(ranks, kind="stable").astype(np.uint32)
-        self.bundle_tasks = split_by_cost(self.tokens.starts[n_observations:] * width, TASK_COST)
-
-    def screen(
-        self, miss: Array, kept: Weights, threshold: float, team: Team
-    ) -> tuple[Array, Array]:
-        """The observations that need a gradient, and the bounds of tasks over them."""
-        needed = self._in_bundle & (threshold < np.inf)  # these are few, and frequent
-        arguments = self._tasks, self._order, self.tokens, miss, self.kind, kept, threshold, needed
-        team.run(_screen, len(self._tasks) - 1, *arguments)
-        owners = np.flatnonzero(needed)
-        return owners, np.searchsorted(owners, self._tasks)
-
-    def add_bundles(self, blocks: Blocks, sums: Array, team: Team) -> None:
-        """Add each bundle's row of `sums` to its members' blocks."""
-        if len(sums):
-            team.run(_add_bundles, len(blocks.tasks) - 1, blocks, self.holders, sums)
-
-
 class Selection:
-    """Collects a gradient: the coordinates that are `kept`, or whose size exceeds `threshold`."""
+    """Collects a gradient: the coordinates that are `kept`, or whose size exceeds `threshold`.
+
+    Without L1 the keys are seldom other than the kept ones, and are shared until one differs.
+    """
 
     def __init__(self, kept: Weights, threshold: float, team: Team) -> None:
         self.kept, self.threshold, self.team, self.size = kept, threshold, team, 0
-        room = len(kept.keys) + LANES
-        self._out = Gradient(np.empty(room, np.int64), *(np.empty(room, np.float32) for _ in "gh"))
+        self._shared = threshold in (0, np.inf)
+        room = len(kept.keys) if self._shared else len(kept.keys) * 5 // 4
+        keys = kept.keys if self._shared else np.empty(room, np.int64)
+        self._out = Gradient(keys, np.empty(room, np.float32), np.empty(room, np.float32))
 
     def add(self, blocks: Blocks) -> None:
         n_tasks = len(blocks.tasks) - 1
         chosen = np.empty((len(blocks.sums), blocks.sums.shape[1] // 2 // LANES), np.uint8)
         counts = np.zeros(n_tasks, np.int64)
         self.team.run(_choose, n_tasks, blocks, self.kept, self.threshold, chosen, counts)
-        starts = starts_of(counts) + self.size
+        starts, differs = starts_of(counts) + self.size, np.zeros(1, bool)
+        if starts[-1] > len(self._out.keys):
+            self._move(max(starts[-1], self.size * 2))
+        self.team.run(_emit, n_tasks, blocks, chosen, starts, self._out, self._shared, differs)
+        if differs[0]:
+            self._move(len(self._out.keys))
+            self.team.run(_emit, n_tasks, blocks, chosen, starts, self._out, False, differs)
         self.size = int(starts[-1])
-        if self.size > len(self._out.keys):
-            self._resize()
-        self.team.run(_emit, n_tasks, blocks, chosen, starts, self._out)
 
     def sort_from(self, first: int) -> None:
         """For blocks that did not come in the order of their keys."""
@@ -102,63 +58,16 @@ class Selection:
             array[first : self.size] = array[first : self.size][order]
 
     def gradient(self) -> Gradient:
-        self._resize()
-        return self._out
+        if self.size == len(self._out.keys):
+            return self._out  # shared keys stay the same object
+        return Gradient(*(array[: self.size] for array in self._out))
 
-    def _resize(self) -> None:
-        for array in self._out:
-            array.resize(self.size, refcheck=False)  # in place: no second copy
-
-
-@inline
-def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, threshold: float) -> bool:
-    """Whether the gradient may exceed the threshold. A pair is wrong if either label is."""
-    bound, k, end = 0.0, tokens.starts[observation], tokens.starts[observation + 1]
-    while k < end:
-        stop = k + SHORT if k + SHORT < end else end
-        for i in range(np.uint64(k), np.uint64(stop)):
-            t = np.uint32(tokens.ids[i])
-            chance = miss[t] + miss[t - 1] if is_pair and t > 0 else miss[t]
-            bound += abs(value_of(tokens, i)) * chance
-        k = end if stop == end or bound > threshold else stop
-    return (bound > threshold) & (end > tokens.starts[observation])
-
-
-@kernel
-def _add_bundles(queue: Array, blocks: Blocks, holders: Rows, sums: Array) -> None:
-    for task in claim(queue):
-        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
-            first, end = holders.starts[blocks.owners[b]], holders.starts[blocks.owners[b] + 1]
-            if first < end:
-                add_picked(blocks.sums[b], sums, holders.ids, first, end, None)
-
-
-@kernel
-def _screen(
-    queue: Array,
-    tasks: Array,
-    order: Array,
-    tokens: Rows,
-    miss: Array,
-    kind: int,
-    kept: Weights,
-    threshold: float,
-    needed: Array,
-) -> None:
-    for task in claim(queue):
-        low, high = tasks[task], tasks[task + 1]
-        i = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
-        end = first_at_least(kept.keys, kind + (high << BLOCK_BITS))
-        while i < end:
-            key, is_kept = kept.keys[np.uint64(i)], kept.values[np.uint64(i)] != 0
-            needed[np.uint64(observation_of(key))] |= is_kept
-            i += 1
-            if is_kept and i + 7 < end and kept.keys[i + 7] >> BLOCK_BITS == key >> BLOCK_BITS:
-                i += 8  # in a full block, one key is enough
-        for observation in order[low : high if threshold < np.inf else low]:
-            n = tokens.starts[observation + 1] - tokens.starts[observation]
-            if n < SHORT or not needed[observation]:
-                needed[observation] |= may_move(tokens, observation, miss, kind != 0, threshold)
+    def _move(self, room: int) -> None:
+        """To arrays of its own. Pages that are never written cost nothing."""
+        old, self._out = self._out, Gradient(*(np.empty(room, a.dtype) for a in self._out))
+        for source, target in zip(old, self._out, strict=True):
+            target[: self.size] = source[: self.size]
+        self._shared = False
 
 
 @kernel
@@ -196,21 +105,42 @@ def _choose(
 
 
 @kernel
-def _emit(queue: Array, blocks: Blocks, chosen: Array, starts: Array, out: Gradient) -> None:
-    width = blocks.sums.shape[1] // 2
+def _emit(
+    queue: Array,
+    blocks: Blocks,
+    chosen: Array,
+    starts: Array,
+    out: Gradient,
+    shared: bool,
+    differs: Array,
+) -> None:
+    """`shared` keys are not written but checked, and differs[0] is set if one is wrong."""
+    sums, width = blocks.sums, blocks.sums.shape[1] // 2
     for task in claim(queue):
-        n = np.uint64(starts[task])
+        n, wrong = starts[task], False
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             key, label = blocks.first_key + (blocks.owners[b] << BLOCK_BITS), 0
             for j in range(chosen.shape[1]):
                 bits = np.int64(chosen[b, j])
+                if shared and bits and bits & (bits + 1) == 0 and n + LANES <= starts[task + 1]:
+                    store(out.values, n, load(sums, (b, j * LANES)))  # the first lanes, at once
+                    store(out.curvature, n, vabs(load(sums, (b, width + j * LANES))))
+                    last = count_bits(bits) - 1
+                    wrong |= out.keys[n] != key + label
+                    wrong |= out.keys[n + last] != key + label + last
+                    n, bits = n + last + 1, np.int64(0)
                 while bits:
-                    lane = lowest_bit(bits)
-                    out.keys[n] = key + label + lane
-                    out.values[n] = blocks.sums[b, np.uint64(j * LANES + lane)]
-                    out.curvature[n] = abs(blocks.sums[b, np.uint64(width + j * LANES + lane)])
-                    n += np.uint64(1)
+                    lane, at = lowest_bit(bits), np.uint64(n)
+                    if shared:
+                        wrong |= out.keys[at] != key + label + lane
+                    else:
+                        out.keys[at] = key + label + lane
+                    out.values[at] = sums[b, np.uint64(j * LANES + lane)]
+                    out.curvature[at] = abs(sums[b, np.uint64(width + j * LANES + lane)])
+                    n += 1
                     bits &= bits - 1
                 label += LANES
                 if label == blocks.stride:
                     key, label = key + (1 << LABEL_BITS), 0
+        if wrong:
+            differs[0] = True

@@ -4,17 +4,21 @@ All then have one gradient. It is summed while evaluating, from lattices that ar
 cache and need not be kept.
 """
 
+from collections import Counter
+
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper
+from wapyti.compiled.jit import Array, helper, kernel
 from wapyti.compiled.scalar import flatten, local_array
+from wapyti.compiled.tasks import claim, span_of
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.transitions import Transitions, fetch
-from wapyti.lattice.weights import PAIR, observation_of
+from wapyti.lattice.weights import BLOCK_BITS, PAIR, observation_of
 from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
 from wapyti.objectives.selection import Blocks, Selection
 
 BYTES_AT_ONCE = 1 << 27
+COLUMNS = 256  # per task
 
 
 @helper
@@ -46,13 +50,26 @@ def sum_uniform_pairs(
 
 def add_uniform_gradient(observations: Array, sums: Array, stride: int, out: Selection) -> None:
     """`observations` are any token's, and `sums` has a row per task."""
-    total = sums.sum(axis=0, dtype=float).reshape(2, -1)
-    total[1] += total[0]
-    known = observation_of(out.kept.keys[np.searchsorted(out.kept.keys, PAIR) :])
-    owners = np.union1d(observations, known[np.diff(known, prepend=-1) > 0])
-    counts = np.bincount(np.searchsorted(owners, observations), minlength=len(owners))
+    total = np.zeros(sums.shape[1], np.float32)
+    out.team.run(_total, -(-len(total) // COLUMNS), sums, total)
+    half = len(total) // 2
+    total[half:] += total[:half]
+    counts, keys = Counter(observations.tolist()), out.kept.keys
+    i = keys.searchsorted(PAIR)
+    while i < len(keys):  # a starting model may have weights for others
+        counts[int(observation_of(keys[i]))] += 0
+        i = keys.searchsorted((keys[i] >> BLOCK_BITS) + 1 << BLOCK_BITS)
+    owners, times = np.array(sorted(counts.items()), np.int64).reshape(-1, 2).T.copy()
     step = max(1, BYTES_AT_ONCE // total.nbytes)
     for first in range(0, len(owners), step):
-        blocks = np.outer(counts[first : first + step], total).astype(np.float32)
+        blocks = times[first : first + step, None].astype(np.float32) * total
         tasks = np.array([0, len(blocks)])
         out.add(Blocks(blocks, owners[first : first + step], tasks, PAIR, stride))
+
+
+@kernel
+def _total(queue: Array, sums: Array, total: Array) -> None:
+    for task in claim(queue):
+        low, high = span_of(task, COLUMNS, len(total))
+        for row in range(len(sums)):
+            add_scaled(total[low:high], sums[row][low:high], 1.0)

@@ -7,12 +7,24 @@ can do no better.
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from wapyti.compiled.jit import inline
-from wapyti.compiled.simd import vmax, vmin, where_positive
+from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.simd import (
+    LANES,
+    lane_sum,
+    load_padded,
+    splat,
+    vabs,
+    vmax,
+    vmin,
+    where_positive,
+)
+from wapyti.compiled.tasks import claim, span_of
+from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Loss
+from wapyti.solvers.state import SPAN, total
+
+SHORT_SUM = 256  # terms to a float32 sum that enters the objective
 
 
 class Iterate(NamedTuple):
@@ -26,10 +38,38 @@ class Finished(Exception):
     """The message says why."""
 
 
-def penalty(weights: Weights, rho1: float, rho2: float) -> float:
-    sizes = np.abs(weights.values)
-    l1, l2 = float(sizes.sum(dtype=float)), float(np.einsum("i,i", sizes, sizes, dtype=float))
-    return rho1 * l1 + rho2 / 2 * l2
+class Sizes(NamedTuple):
+    active: int
+    l1: float
+    l2: float  # the sum of squares
+
+
+def measure(weights: Weights, team: Team) -> Sizes:
+    active, l1, l2, _ = total(team, _measure, weights.values)
+    return Sizes(int(active), l1, l2)
+
+
+def penalty(weights: Weights, rho1: float, rho2: float, team: Team) -> float:
+    sizes = measure(weights, team)
+    return rho1 * sizes.l1 + (rho2 and rho2 / 2 * sizes.l2)
+
+
+@kernel
+def _measure(queue: Array, values: Array, sums: Array) -> None:
+    for task in claim(queue):
+        low, high = span_of(task, SPAN, len(values))
+        for start in range(low, high, SHORT_SUM):
+            active = l1 = l2 = splat(values, 0)
+            for i in range(start, start + SHORT_SUM if start + SHORT_SUM < high else high, LANES):
+                size = vabs(load_padded(values, i))
+                active, l1, l2 = (
+                    active + where_positive(size, 1.0, 0.0),
+                    l1 + size,
+                    l2 + size * size,
+                )
+            sums[task, 0] += lane_sum(active)
+            sums[task, 1] += lane_sum(l1)
+            sums[task, 2] += lane_sum(l2)
 
 
 @inline

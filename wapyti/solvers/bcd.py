@@ -27,7 +27,7 @@ from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.likelihood import Likelihood
 from wapyti.objectives.residuals import Residuals, find_residuals, sum_pair_residuals, weight_of
-from wapyti.objectives.selection import may_move
+from wapyti.objectives.screening import may_move
 from wapyti.objectives.unigram_gradient import gather
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, penalty, shrink
@@ -94,7 +94,7 @@ def solve(
         loss = objective.evaluate(weights)
         stale = True  # evaluating has overwritten the residuals, with other rounding
         yield Iterate(
-            weights, loss.value + penalty(weights, options.rho1, options.rho2), loss, None
+            weights, loss.value + penalty(weights, options.rho1, options.rho2, team), loss, None
         )
         if n_moved == 0:
             raise Finished("no weight moves any more")

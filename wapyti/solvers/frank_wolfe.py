@@ -22,7 +22,8 @@ import numpy as np
 from wapyti.capacity import require
 from wapyti.compiled.jit import Array, helper, inline, kernel
 from wapyti.compiled.simd import aligned
-from wapyti.compiled.threads import Team, claim, split_by_cost
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.objectives.hinge import (
     TOKENS_PER_TASK,
     Layout,

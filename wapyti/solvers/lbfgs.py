@@ -15,6 +15,7 @@ from wapyti.compiled.simd import (
     LANES,
     lane_sum,
     load,
+    load_padded,
     splat,
     store,
     vabs,
@@ -22,12 +23,13 @@ from wapyti.compiled.simd import (
     vmin,
     where_positive,
 )
-from wapyti.compiled.threads import Team, claim
+from wapyti.compiled.tasks import claim, span_of
+from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Gradient, Loss, Objective
 from wapyti.options import Options
-from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
-from wapyti.solvers.state import State, W, span_of, vectors_of
+from wapyti.solvers.base import SHORT_SUM, Finished, Iterate, by_sign, penalty, pseudo_gradient
+from wapyti.solvers.state import SPAN, State, W, vectors_of
 
 G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature; then (step, gradient change) pairs
 SUFFICIENT = 1e-4  # Armijo's share of the predicted decrease
@@ -75,7 +77,8 @@ class _Search:
             spare = n_rows(self.options) - len(kept)
             state.rows = np.pad(state.rows[kept], ((0, spare), (0, 0)))
             order = list(range(HISTORY, len(kept), 2))
-        value = self.objective.evaluate(state.row(W)).value + penalty(state.row(W), *self.rhos)
+        value = self.objective.evaluate(state.row(W)).value
+        value += penalty(state.row(W), *self.rhos, self.team)
         if state.continues(value):
             value = facts["objective"]  # as it was rounded then, so that the steps are the same
         elif facts.get("pending"):
@@ -87,7 +90,8 @@ class _Search:
         threshold = math.inf if self.options.clip else self.options.rho1
         kept = state.row(H if threshold == 0 else W)  # without L1, no coordinate leaves
         n_used = max(facts["order"], default=HISTORY - 2) + 2
-        gradient = state.follow(self.objective.gradient(kept, threshold), self.team, n_used)
+        gradient = self.objective.gradient(kept, threshold)
+        state.move_to(gradient.keys, self.team, n_used)
         change = facts["order"][-1] + 1 if facts["pending"] else -1
         slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, *self.rhos)
         facts["pending"] = False
@@ -156,9 +160,9 @@ def _absorb(
         slope = size = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, h = load(rows, (W, i)), load(rows, (H, i))
-            g = load(new.values, i) + w * rho2
+            g = load_padded(new.values, i) + w * rho2
             pseudo = pseudo_gradient(w, g, rho1)
-            fresh = load(new.curvature, i) + vabs(pseudo) / LONGEST_STEP + (FLOOR + rho2)
+            fresh = load_padded(new.curvature, i) + vabs(pseudo) / LONGEST_STEP + (FLOOR + rho2)
             if change >= 0:
                 store(rows, (change, i), where_positive(h, g - load(rows, (G, i)), 0.0))
             store(rows, (G, i), g)
@@ -225,10 +229,10 @@ def _try(
 ) -> None:
     """out = w + length * q, stopping at zero under L1. Sums: |out|, out^2, predicted change."""
     for task in claim(queue):
-        low, high = span_of(task, rows.shape[1])
-        for start in range(low, high, 256):  # short float32 sums, since they enter the objective
+        low, high = span_of(task, SPAN, rows.shape[1])
+        for start in range(low, high, SHORT_SUM):
             l1 = l2 = change = splat(rows, 0)
-            for i in range(start, start + 256 if start + 256 < high else high, LANES):
+            for i in range(start, start + SHORT_SUM if start + SHORT_SUM < high else high, LANES):
                 w = load(rows, (W, i))
                 x = w + load(q, i) * length
                 if rho1 > 0:

@@ -1,10 +1,10 @@
 """Resilient propagation: each weight has a step size, which the signs of its gradient set.
 
-After a change of sign `rprop-` steps on. So do `rprop` and `rprop+`, unless the objective rose: then
-they undo the step.
+After a change of sign `rprop-` steps on. So do `rprop` and `rprop+`, unless the objective rose:
+then they undo the step.
 
-Full steps keep correlated weights swinging about their optimum, and the error with them. So a weight
-moves no further than most of its last move in that direction, plus a little of Newton's step.
+Full steps keep correlated weights swinging about their optimum, and the error with them. So a move
+is at most a share of the last one in that direction, plus a little of Newton's step.
 """
 
 from collections.abc import Iterator
@@ -13,8 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.simd import lane_sum, load, splat, store, vabs, vmax, vmin, where_positive
-from wapyti.compiled.threads import Team, claim
+from wapyti.compiled.simd import (
+    lane_sum,
+    load,
+    load_padded,
+    splat,
+    store,
+    vabs,
+    vmax,
+    vmin,
+    where_positive,
+)
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Gradient, Objective
 from wapyti.options import Options
@@ -42,29 +53,28 @@ def solve(
     objective: Objective, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate]:
     rules = _Rules._make(getattr(options, name) for name in _Rules._fields)
+    rhos = options.rho1, options.rho2
     facts = state.facts  # whether the objective `rose` in the last step, and a newcomer's `step`
     facts.update(rose=facts.get("rose", False), step=facts.get("step", FIRST_STEP))
     state.begin(start, N_ROWS, team)
     state.rows[STIR] += np.abs(state.rows[W])
-    value = objective.evaluate(state.row(W)).value + penalty(state.row(W), rules.rho1, rules.rho2)
+    value = objective.evaluate(state.row(W)).value + penalty(state.row(W), *rhos, team)
     state.continues(value)
     while True:
         # A coordinate that has rested at zero for two steps leaves, and forgets its step size.
-        gradient = state.follow(objective.gradient(state.row(STIR), rules.rho1), team)
+        gradient = objective.gradient(state.row(STIR), rules.rho1)
+        state.move_to(gradient.keys, team)
         out = np.empty(state.rows.shape[1], np.float32)
         first = min(max(min(FIRST_STEP, facts["step"]), options.stpmin), options.stpmax)
         # Under cutoff, undoing is a way back to zero.
         undo = options.algo != "rprop-" and (facts["rose"] or options.cutoff)
         work = gradient, rules, first, undo, out
-        pulls, moved, *_ = state.sweep(team, _step, *work)
+        pulls, moved, steps, _ = state.sweep(team, _step, *work)
         weights = Weights(state.keys, out[: len(state.keys)])
         loss = objective.evaluate(weights)
         # As in Wapiti, the log shows the objective from before the step.
-        before, value = value, loss.value + penalty(weights, rules.rho1, rules.rho2)
-        steps = state.row(STEP).values
-        facts.update(
-            rose=value > before, step=CAUTION * float(steps.mean()) if len(steps) else first
-        )
+        before, value = value, loss.value + penalty(weights, *rhos, team)
+        facts.update(rose=value > before, step=CAUTION * steps / max(len(out), 1) or first)
         yield Iterate(weights, value, loss, before)
         if pulls == 0 and moved == 0:
             raise Finished("the gradient is zero")
@@ -81,12 +91,12 @@ def _step(
     undo: bool,
     out: Array,
 ) -> None:
-    """Move the weights, and copy them to `out`. Sums: the pull, and the distance moved."""
+    """Move the weights, and copy them to `out`. Sums: the pull, the distance moved, the steps."""
     for task in claim(queue):
-        pulls = moved = splat(rows, 0)
+        pulls = moved = steps = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, last_w = load(rows, (W, i)), load(rows, (LAST_W, i))
-            g = load(gradient.values, i) + w * rules.rho2
+            g = load_padded(gradient.values, i) + w * rules.rho2
             pull = pseudo_gradient(w, g, rules.rho1)
             alive = splat(rows, 1)
             if rules.cutoff:
@@ -100,7 +110,7 @@ def _step(
             grown = vmin(step * rules.stpinc, rules.stpmax)
             shrunk = vmax(step * rules.stpdec, rules.stpmin + 1e-30)
             step = by_sign(agreement, grown, shrunk, step)
-            newton = vabs(pull) / (load(gradient.curvature, i) + (rules.rho2 + 1e-30))
+            newton = vabs(pull) / (load_padded(gradient.curvature, i) + (rules.rho2 + 1e-30))
             reach = where_positive(agreement, vabs(w - last_w), 0.0) * COAST + newton * NEWTON
             x = w - sign * vmin(vmax(reach, rules.stpmin), step)
             if rules.rho1 > 0 and not rules.cutoff:
@@ -110,6 +120,7 @@ def _step(
                 sign = by_sign(agreement, sign, 0.0, sign)
             x = x * alive
             pulls, moved = pulls + vabs(pull) * alive, moved + vabs(x - w)
+            steps = steps + step
             store(out, i, x)
             store(rows, (W, i), x)
             store(rows, (STEP, i), step)
@@ -118,3 +129,4 @@ def _step(
             store(rows, (LAST_G, i), g)
             store(rows, (STIR, i), vabs(x) + vabs(w))
         sums[task, 0], sums[task, 1] = lane_sum(pulls), lane_sum(moved)
+        sums[task, 2] = lane_sum(steps)

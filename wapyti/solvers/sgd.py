@@ -75,7 +75,7 @@ def solve(
             yield None
         weights, epoch = _weights(tables, memory), epoch + 1
         loss = objective.evaluate(weights)
-        yield Iterate(weights, loss.value + penalty(weights, options.rho1, 0), loss, None)
+        yield Iterate(weights, loss.value + penalty(weights, options.rho1, 0, team), loss, None)
 
 
 def _weights(tables: Tables, memory: _Memory) -> Weights:

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import LANES, aligned, padded
-from wapyti.compiled.threads import Team, claim
+from wapyti.compiled.tasks import claim, span_of
+from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import PAIR, Weights, first_at_least
-from wapyti.objectives.base import Gradient
 
 W = 0  # the row of the weights
-SPAN = 1 << 15  # coordinates per task
-CHUNK = 1 << 10
-_ALONE = Team(1)  # a short sweep is over before another thread has woken
+SPAN = 1 << 12  # coordinates per task
 
 
 class State:
@@ -47,66 +46,41 @@ class State:
 
     def move_to(self, keys: Array, team: Team, n_used: int | None = None) -> None:
         """Make `keys` the free coordinates. Newcomers get zeros, as do rows from `n_used` on."""
-        if len(keys) == len(self.keys) and np.array_equal(keys, self.keys):
+        if keys is self.keys or np.array_equal(keys, self.keys):
             return
         make = np.zeros if len(self.rows[:n_used]) < len(self.rows) else np.empty
         rows = aligned(len(self.rows), padded(len(keys)), np.float32, make)
-        rows[:n_used, len(keys) :] = 0
         old = self.rows if len(self.keys) else np.zeros((len(rows), 1), np.float32)
-        scratch = [np.empty((2, CHUNK), np.int32) for _ in range(team.size)]
-        team.run(
-            _carry,
-            -(-len(keys) // SPAN),
-            self.keys,
-            old.view(np.int32),
-            keys,
-            rows[:n_used].view(np.int32),
-            each=scratch,
-        )
+        work = self.keys, old.view(np.int32), keys, rows[:n_used].view(np.int32)
+        team.run(_carry, -(-len(keys) // SPAN), *work)
         self.keys, self.rows = keys, rows
-
-    def follow(self, gradient: Gradient, team: Team, n_used: int | None = None) -> Gradient:
-        """Move to the gradient's coordinates, and return it padded like the rows."""
-        self.move_to(gradient.keys, team, n_used)
-        values, curvature = (_padded(array) for array in gradient[1:])
-        return Gradient(self.keys, values, curvature)
 
     def sweep(self, team: Team, function: Callable[..., None], *args: Any) -> list[float]:
         """Run function(queue, rows, sums, *args) over all coordinates, and total its sums."""
-        n_tasks = -(-self.rows.shape[1] // SPAN)
-        sums = np.zeros((n_tasks, 4))
-        (team if n_tasks > 2 else _ALONE).run(function, n_tasks, self.rows, sums, *args)
-        return sums.sum(axis=0).tolist()
+        return total(team, function, self.rows, *args)
 
 
-def _padded(array: Array) -> Array:
-    if not array.flags.owndata:
-        array = array.copy()
-    array.resize(padded(len(array)), refcheck=False)
-    return array
-
-
-@inline
-def span_of(task: int, n: int) -> tuple[int, int]:
-    return task * SPAN, (task + 1) * SPAN if (task + 1) * SPAN < n else n
+def total(team: Team, function: Callable[..., None], array: Array, *args: Any) -> list[float]:
+    """Run function(queue, array, sums, *args), with a task and a row of 4 sums per SPAN columns."""
+    sums = np.zeros((-(-array.shape[-1] // SPAN), 4))
+    team.run(function, len(sums), array, sums, *args)
+    return np.add.reduce(sums).tolist()
 
 
 @inline
 def vectors_of(task: int, rows: Array) -> range:
-    low, high = span_of(task, rows.shape[1])
+    low, high = span_of(task, SPAN, rows.shape[1])
     return range(low, high, LANES)
 
 
 @kernel
-def _carry(
-    queue: Array, old_keys: Array, old: Array, keys: Array, new: Array, scratch: Array
-) -> None:
-    sources, masks = scratch[0], scratch[1]
+def _carry(queue: Array, old_keys: Array, old: Array, keys: Array, new: Array) -> None:
+    sources, masks = local_array(new), local_array(new)
     for task in claim(queue):
-        low, high = span_of(task, len(keys))
+        low, high = span_of(task, SPAN, len(keys))
         i = first_at_least(old_keys, keys[low])
-        for start in range(low, high, CHUNK):
-            n = CHUNK if start + CHUNK < high else high - start
+        for start in range(low, high, LOCAL):
+            n = LOCAL if start + LOCAL < high else high - start
             j = 0
             while j < n:  # a merge without branches on the keys
                 known = old_keys[i] if i < len(old_keys) else 2 * PAIR
@@ -118,3 +92,6 @@ def _carry(
                 target, source = new[r][start:], old[r]
                 for j in range(n):
                     target[j] = source[np.uint32(sources[j])] & masks[j]
+        for j in range(high, new.shape[1] if high == len(keys) else high):
+            for r in range(len(new)):
+                new[r, j] = 0

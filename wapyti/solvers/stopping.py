@@ -26,10 +26,13 @@ class Stopping:
         held_out: bool,
     ) -> None:
         self.options, self.history, self.recall, self.held_out = options, history, recall, held_out
+        self._best: list[float] = []  # the least objective up to each iteration
 
     def reason(self, objective: float, error: float) -> str | None:
         """Record an iteration. Returns why training should stop there, if it should."""
         self.history.append([objective, error])
+        for value, _ in self.history[len(self._best) :]:
+            self._best.append(min([value, *self._best[-1:]]))
         options, reason = self.options, None
         if options.algo == "l-bfgs" and self._fall(max(options.objwin, 2)) < options.stopeps:
             if options.objwin:
@@ -55,9 +58,7 @@ class Stopping:
         """The share by which the best objective so far fell over the last `window` values."""
         if len(self.history) < window:
             return float("inf")
-        objectives = [objective for objective, _ in self.history]
-        now = min(objectives)
-        return (min(objectives[: len(objectives) - window + 1]) - now) / max(now, 1)
+        return (self._best[-window] - self._best[-1]) / max(self._best[-1], 1)
 
     def _on_plateau(self) -> bool:
         """Whether most errors are on labels that are all but never found."""

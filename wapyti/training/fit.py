@@ -18,7 +18,7 @@ from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
 from wapyti.objectives.likelihood import Likelihood, Wants
 from wapyti.options import Options
-from wapyti.solvers.base import Finished, Iterate
+from wapyti.solvers.base import Finished, Iterate, measure
 from wapyti.solvers.state import State
 from wapyti.solvers.stopping import Stopping
 
@@ -71,10 +71,10 @@ def fit(
         try:
             while not reason:
                 if iterate := next(iterates):
-                    weights = _finite(iterate, options)
+                    weights, active = iterate.weights, _count_active(iterate, options, team)
                     loss = held_out.evaluate(weights) if held_out else iterate.loss
                     error, sequence_error = loss.percentages
-                    active, now = int(np.count_nonzero(weights.values != 0)), time.perf_counter()
+                    now = time.perf_counter()
                     figures = iterate.logged, active, error, sequence_error, now - last, now - began
                     history.append(Progress(len(history) + 1, *figures))
                     last = now
@@ -96,9 +96,8 @@ def fit(
     return Fit(weights.nonzero().astype(np.float64), history, failure)
 
 
-def _finite(iterate: Iterate, options: Options) -> Weights:
-    values = iterate.weights.values
-    largest = max(values.max(initial=0), -values.min(initial=0))
-    if not (math.isfinite(iterate.objective) and largest < WEIGHT):  # no file could hold it
+def _count_active(iterate: Iterate, options: Options, team: Team) -> int:
+    sizes = measure(iterate.weights, team)
+    if not (math.isfinite(iterate.objective) and sizes.l1 < WEIGHT):  # no file could hold it
         raise OptionError(f"{options.algo} diverged; lower its step size or rescale the features")
-    return iterate.weights
+    return sizes.active

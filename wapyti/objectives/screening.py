@@ -1,0 +1,126 @@
+"""Ruling out observations whose weights cannot move, so that their gradient is never computed.
+
+A zero weight stays zero unless its gradient exceeds the L1 penalty. No entry of an observation's
+gradient exceeds the summed `miss` of its tokens, so most observations are ruled out unseen.
+"""
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
+from wapyti.compiled.sweeps import add_picked
+from wapyti.compiled.tasks import claim
+from wapyti.compiled.threads import Team, split_by_cost
+from wapyti.lattice.weights import BLOCK_BITS, Weights, first_at_least, observation_of
+from wapyti.objectives.selection import Blocks
+
+TASK_COST = 1 << 17  # floats added
+SHORT = 12  # tokens
+
+
+class Index:
+    """`tokens` has a row per observation, and `members` one per bundle.
+
+    `kind` is 0 for unigram weights or PAIR, and `width` is a block's.
+    """
+
+    def __init__(
+        self, tokens: Rows, members: Rows, n_observations: int, width: int, kind: int
+    ) -> None:
+        self.tokens, self.holders, self.kind = tokens, transpose(members, n_observations), kind
+        self._in_bundle = self.holders.starts[1:] > self.holders.starts[:-1]
+        starts = tokens.starts[: n_observations + 1]
+        used = self._in_bundle | (starts[1:] > starts[:-1])
+        costs = starts + self.holders.starts + 4 * starts_of(used)
+        self.tasks = split_by_cost(costs, TASK_COST / width)
+        # Within a task, short lists go by length: the processor then foresees each loop's end.
+        ranks = np.arange(len(self.tasks) - 1, dtype=np.uint16).repeat(np.diff(self.tasks))
+        ranks = ranks * (SHORT + 1) + np.minimum(np.diff(starts), SHORT).astype(np.uint16)
+        self._order = np.argsort(ranks, kind="stable").astype(np.uint32)
+
+    def screen(
+        self, miss: Array, kept: Weights, threshold: float, team: Team
+    ) -> tuple[Array, Array]:
+        """The observations that need a gradient, and the bounds of tasks over them."""
+        # Those in bundles are few, and frequent.
+        needed = self._in_bundle.copy() if threshold < np.inf else np.zeros_like(self._in_bundle)
+        n_tasks = len(self.tasks) - 1
+        found, counts = np.empty(len(needed), np.int32), np.empty(n_tasks, np.int64)
+        arguments = self.tasks, self._order, self.tokens, miss, self.kind, kept, threshold
+        team.run(_screen, n_tasks, *arguments, needed, found, counts)
+        bounds = starts_of(counts)
+        owners = np.empty(bounds[-1], np.int64)
+        team.run(_close_up, n_tasks, self.tasks, found, bounds, owners)
+        return owners, bounds
+
+    def add_bundles(self, blocks: Blocks, sums: Array, team: Team) -> None:
+        """Add each bundle's row of `sums` to its members' blocks."""
+        if len(sums):
+            team.run(_add_bundles, len(blocks.tasks) - 1, blocks, self.holders, sums)
+
+
+@inline
+def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, threshold: float) -> bool:
+    """Whether the gradient may exceed the threshold. A pair is wrong if either label is."""
+    bound, k, end = 0.0, tokens.starts[observation], tokens.starts[observation + 1]
+    while k < end:
+        stop = k + SHORT if k + SHORT < end else end
+        for i in range(np.uint64(k), np.uint64(stop)):
+            t = np.uint32(tokens.ids[i])
+            chance = miss[t] + miss[t - 1] if is_pair and t > 0 else miss[t]
+            bound += abs(value_of(tokens, i)) * chance
+        k = end if stop == end or bound > threshold else stop
+    return (bound > threshold) & (end > tokens.starts[observation])
+
+
+@kernel
+def _add_bundles(queue: Array, blocks: Blocks, holders: Rows, sums: Array) -> None:
+    for task in claim(queue):
+        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
+            first, end = holders.starts[blocks.owners[b]], holders.starts[blocks.owners[b] + 1]
+            if first < end:
+                add_picked(blocks.sums[b], sums, holders.ids, first, end, None)
+
+
+@kernel
+def _screen(
+    queue: Array,
+    tasks: Array,
+    order: Array,
+    tokens: Rows,
+    miss: Array,
+    kind: int,
+    kept: Weights,
+    threshold: float,
+    needed: Array,
+    found: Array,
+    counts: Array,
+) -> None:
+    """A task lists its observations that are needed in `found`, from its first one's place on."""
+    for task in claim(queue):
+        low, high = tasks[task], tasks[task + 1]
+        i = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
+        end = first_at_least(kept.keys, kind + (high << BLOCK_BITS))
+        while i < end:
+            key, is_kept = kept.keys[np.uint64(i)], kept.values[np.uint64(i)] != 0
+            needed[np.uint64(observation_of(key))] |= is_kept
+            i += 1
+            if is_kept and i + 7 < end and kept.keys[i + 7] >> BLOCK_BITS == key >> BLOCK_BITS:
+                i += 8  # in a full block, one key is enough
+        for observation in order[low : high if threshold < np.inf else low]:
+            n = tokens.starts[observation + 1] - tokens.starts[observation]
+            if n < SHORT or not needed[observation]:
+                needed[observation] |= may_move(tokens, observation, miss, kind != 0, threshold)
+        end = low
+        for i in range(low, high):
+            found[np.uint64(end)] = i
+            end += needed[np.uint64(i)]
+        counts[task] = end - low
+
+
+@kernel
+def _close_up(queue: Array, tasks: Array, found: Array, bounds: Array, owners: Array) -> None:
+    for task in claim(queue):
+        source, target = found[tasks[task] :], owners[bounds[task] : bounds[task + 1]]
+        for i in range(len(target)):
+            target[i] = source[i]
