@@ -2,7 +2,10 @@
 
 Calling a kernel from Python on each thread would line the threads up for the GIL. So one thread
 does all the calling. On a closed queue a call only records its arguments. The queue is then opened,
-and workers, who wait in compiled code, each take a ticket and replay a record.
+and workers, who wait in compiled code, replay the records.
+
+Each thread has a seat with a range of the tasks, and helps the next seats once that is done. So it
+gets much the same data from one kernel to the next, which is then in its own cache.
 """
 
 from typing import Any
@@ -15,67 +18,79 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.scalar import I64, address, fetch_add, give_way, peek, swap_if
+from wapyti.compiled.scalar import I64, address, give_way, peek, swap_if
 
-# A queue's int64 words. Those that idle workers watch are on a cache line of their own.
-NEXT, N_TASKS = 0, 1  # N_TASKS is CLOSED between runs
-TICKETS, UNFINISHED, AWAKE, FAILED, N_RECORDS = range(16, 21)
-RECORDS, RECORD_WORDS = 32, 1024  # a record is a function's address, then its arguments
-CLOSED = -1
+# A queue is int64 words: a seat per thread, the caller's first. A kernel sees it from its own seat.
+NEXT, END = 0, 1  # the seat's tasks
+LINK, HELPING = 2, 3  # the distances to the next seat, and to the one whose tasks it is taking
+FAILED, N_RECORDS = 4, 5  # used in the first seat only
+STATE = 16  # a worker's, on a cache line of its own
+RECORD, SEAT = 32, 1024  # a record is a function's address, then its arguments
+CLOSED = -1  # as the first seat's END
+ASLEEP, IDLE, CALLED, BUSY = range(4)
 
-_REPLAY = ir.FunctionType(I64, [I64.as_pointer()])
+_DATA = 4  # where numba passes an array's address, among its fields
+_WORDS = I64.as_pointer()
+_REPLAY = ir.FunctionType(I64, [_WORDS, _WORDS])
 
 
-def make_queue(n_workers: int) -> Array:
-    queue = np.zeros(RECORDS + n_workers * RECORD_WORDS, np.int64)
-    queue[AWAKE] = 1
-    serve(queue, 0)  # load both kernels now: on a worker or in a `finally` it could be cut short
-    close(queue)
+def lone_queue(first: int, end: int) -> Array:
+    """These tasks, for the calling thread alone."""
+    return np.array([first, end, 0, 0])
+
+
+def make_queue(n_threads: int) -> Array:
+    queue = np.zeros(n_threads * SEAT, np.int64)
+    serve(queue, 0, 0)  # load both kernels now: on a worker or in a `finally` it could be cut short
+    close(queue, 1)
     return queue
 
 
 @kernel
-def offer(queue: Array, n_tasks: int, n_workers: int) -> int:
-    """Open the queue. Returns how many more threads must call `serve`."""
-    queue[NEXT], queue[N_TASKS], queue[UNFINISHED] = 0, n_tasks, n_workers
-    fetch_add(queue, TICKETS, n_workers)
-    asleep = max(n_workers - peek(queue, AWAKE), 0)
-    fetch_add(queue, AWAKE, asleep)
-    return asleep
+def offer(queue: Array, n_seats: int, n_tasks: int, sleepers: Array) -> int:
+    """Open the queue. Lists the seats that a thread must now `serve`, and returns their number."""
+    for seat in range(n_seats):
+        at = seat * SEAT
+        queue[at + NEXT] = n_tasks * seat // n_seats
+        queue[at + END] = n_tasks * (seat + 1) // n_seats
+        queue[at + LINK], queue[at + HELPING] = SEAT if seat + 1 < n_seats else -at, 0
+    n = 0
+    for seat in range(1, n_seats):
+        if not swap_if(queue, seat * SEAT + STATE, IDLE, CALLED):
+            swap_if(queue, seat * SEAT + STATE, ASLEEP, CALLED)
+            sleepers[n] = seat
+            n += 1
+    return n
 
 
 @kernel
-def close(queue: Array) -> bool:
+def close(queue: Array, n_seats: int) -> bool:
     """Wait for the workers that have begun. Returns whether the kernel raised on one of them."""
-    while peek(queue, UNFINISHED):
-        if _take_ticket(queue):  # a worker that came now would find no task left
-            fetch_add(queue, UNFINISHED, -1)
-        else:
+    for seat in range(1, n_seats):
+        swap_if(queue, seat * SEAT + STATE, CALLED, IDLE)  # it would find no task left
+        while peek(queue, seat * SEAT + STATE) == BUSY:
             give_way()
     failed = queue[FAILED] != 0
-    queue[N_TASKS], queue[N_RECORDS], queue[FAILED] = CLOSED, 0, 0
+    queue[END], queue[LINK], queue[HELPING], queue[N_RECORDS], queue[FAILED] = CLOSED, 0, 0, 0, 0
     return failed
 
 
 @kernel
-def serve(queue: Array, patience: int) -> None:
-    """Work for the queue, until it has had no ticket so many times in a row."""
-    idle = 0
-    while True:
-        ticket = _take_ticket(queue)
-        if ticket:
-            record = RECORDS + (min(ticket, queue[N_RECORDS]) - 1) * RECORD_WORDS
-            fetch_add(queue, FAILED, _replay(queue[record:]))
-            fetch_add(queue, UNFINISHED, -1)
+def serve(queue: Array, seat: int, patience: int) -> None:
+    """Work at a seat, until it has had no call so many times in a row."""
+    state, idle = seat * SEAT + STATE, 0
+    while peek(queue, state) != ASLEEP:
+        if peek(queue, state) == CALLED and swap_if(queue, state, CALLED, BUSY):
+            record = min(seat, queue[N_RECORDS]) * SEAT + RECORD
+            if _replay(queue[record:], queue[seat * SEAT :]):
+                queue[FAILED] = 1
+            swap_if(queue, state, BUSY, IDLE)
             idle = 0
         elif idle < patience:
             give_way()
             idle += 1
-        else:
-            fetch_add(queue, AWAKE, -1)
-            if not peek(queue, TICKETS):  # else `offer` may have counted on this thread
-                return
-            fetch_add(queue, AWAKE, 1)
+        elif swap_if(queue, state, IDLE, ASLEEP):
+            return
 
 
 @inline
@@ -84,24 +99,15 @@ def span_of(task: int, size: int, n: int) -> tuple[int, int]:
     return task * size, (task + 1) * size if (task + 1) * size < n else n
 
 
-@inline
-def _take_ticket(queue: Array) -> int:
-    """Its number, from 1, or 0."""
-    ticket = peek(queue, TICKETS)
-    while ticket and not swap_if(queue, TICKETS, ticket, ticket - 1):
-        ticket = peek(queue, TICKETS)
-    return ticket
-
-
 @intrinsic
-def _replay(_: Any, record: Any) -> Any:
-    """Make the recorded call. Returns 1 if it raised, else 0."""
+def _replay(_: Any, record: Any, seat: Any) -> Any:
+    """Make the recorded call from this seat. Returns 1 if it raised, else 0."""
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        start = address(context, builder, record, args[0], [I64(0)], RECORD_WORDS)
-        return builder.call(builder.inttoptr(builder.load(start), _REPLAY.as_pointer()), [start])
+        starts = [address(context, builder, record, array, [I64(0)], 1) for array in args]
+        return builder.call(builder.inttoptr(builder.load(starts[0]), _REPLAY.as_pointer()), starts)
 
-    return types.int64(record), build
+    return types.int64(record, seat), build
 
 
 def _record(context: Any, builder: Any, start: Any) -> None:
@@ -109,7 +115,7 @@ def _record(context: Any, builder: Any, start: Any) -> None:
     function = builder.function
     results, arguments = function.args[:2], function.args[2:]  # numba's calling convention
     layout = ir.LiteralStructType([_REPLAY.as_pointer(), *(x.type for x in arguments)])
-    assert context.get_abi_sizeof(layout) <= 8 * RECORD_WORDS
+    assert context.get_abi_sizeof(layout) <= 8 * (SEAT - RECORD)
     replay = ir.Function(builder.module, _REPLAY, builder.module.get_unique_name("replay"))
     replay.linkage = "internal"
     function.attributes.add("noinline")
@@ -120,6 +126,7 @@ def _record(context: Any, builder: Any, start: Any) -> None:
     b = ir.IRBuilder(replay.append_basic_block())
     record = b.bitcast(replay.args[0], layout.as_pointer())
     loaded = [b.load(cgutils.gep_inbounds(b, record, 0, 1 + i)) for i in range(len(arguments))]
+    loaded[_DATA] = replay.args[1]
     status = b.call(function, [*(b.alloca(x.type.pointee) for x in results), *loaded])
     b.ret(b.zext(b.icmp_signed(">", status, status.type(0)), I64))
 
@@ -132,31 +139,45 @@ class _Claims(types.SimpleIteratorType):
 @register_model(_Claims)
 class _ClaimsModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: _Claims) -> None:
-        super().__init__(manager, kind, I64.as_pointer())
+        super().__init__(manager, kind, _WORDS)
 
 
 @intrinsic
 def claim(_: Any, queue: Any) -> Any:
-    """`for task in claim(queue)` takes tasks until none is left. Once, in the kernel itself."""
+    """`for task in claim(queue)` takes tasks until none is left.
+
+    A kernel does this once, in its own body, and `queue` is its first argument.
+    """
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        def word(i: Any, span: int = 1) -> Any:
-            return address(context, builder, queue, args[0], [i], span)
+        def word(i: Any) -> Any:
+            return address(context, builder, queue, args[0], [i], 1)
 
-        closed = builder.icmp_signed("==", builder.load(word(I64(N_TASKS))), I64(CLOSED))
+        closed = builder.icmp_signed("==", builder.load(word(I64(END))), I64(CLOSED))
         with builder.if_then(closed, likely=False):
-            n = builder.atomic_rmw("add", word(I64(N_RECORDS)), I64(1), "monotonic")
-            start = builder.add(I64(RECORDS), builder.mul(n, I64(RECORD_WORDS)))
-            _record(context, builder, word(start, RECORD_WORDS))
-        return word(I64(NEXT))
+            seat = builder.add(builder.load(word(I64(N_RECORDS))), I64(1))
+            builder.store(seat, word(I64(N_RECORDS)))
+            _record(context, builder, word(builder.add(builder.mul(seat, I64(SEAT)), I64(RECORD))))
+        return word(I64(0))
 
     return _Claims()(queue), build
 
 
 @lower_builtin("iternext", _Claims)
 @iternext_impl(RefType.UNTRACKED)
-def _next_claim(context: Any, builder: Any, sig: Any, args: Any, result: Any) -> None:
-    task = builder.atomic_rmw("add", args[0], I64(1), "monotonic")
-    n_tasks = builder.load(builder.gep(args[0], [I64(N_TASKS)]))
-    result.set_valid(builder.icmp_signed("<", task, n_tasks))
+def _next_claim(context: Any, b: Any, sig: Any, args: Any, result: Any) -> None:
+    own, helping = args[0], b.gep(args[0], [I64(HELPING)])
+    look, move_on, done = (b.append_basic_block() for _ in range(3))
+    b.branch(look)
+    with b.goto_block(look):
+        seat = b.gep(own, [b.load(helping)])
+        task = b.atomic_rmw("add", b.gep(seat, [I64(NEXT)]), I64(1), "monotonic")
+        found = b.icmp_signed("<", task, b.load(b.gep(seat, [I64(END)])))
+        b.cbranch(found, done, move_on)
+    with b.goto_block(move_on):
+        distance = b.add(b.load(helping), b.load(b.gep(seat, [I64(LINK)])))
+        b.store(distance, helping)
+        b.cbranch(b.icmp_signed("==", distance, I64(0)), done, look)
+    b.position_at_end(done)
+    result.set_valid(found)
     result.yield_(task)

@@ -13,7 +13,7 @@ import numpy as np
 
 from wapyti.capacity import cores
 from wapyti.compiled.jit import Array
-from wapyti.compiled.tasks import close, make_queue, offer, serve
+from wapyti.compiled.tasks import close, lone_queue, make_queue, offer, serve
 
 PATIENCE = 2000  # looks before an idle worker goes to sleep: about a millisecond
 
@@ -30,7 +30,7 @@ class Team:
 
     @cached_property
     def _queue(self) -> Array:
-        return make_queue(self.size - 1)
+        return make_queue(self.size)
 
     def run(
         self, kernel: Callable[..., Any], n_tasks: int, *args: Any, each: Sequence[Any] = ()
@@ -39,19 +39,19 @@ class Team:
 
         `each` holds one more argument per thread, such as its scratch space.
         """
-        n_workers = min(self.size, n_tasks) - 1
-        if n_workers < 1:
-            kernel(np.array([0, n_tasks]), *args, *each[:1])
+        n_seats = min(self.size, n_tasks)
+        if n_seats < 2:
+            kernel(lone_queue(0, n_tasks), *args, *each[:1])
             return
-        queue = self._queue
+        queue, sleepers = self._queue, np.empty(n_seats, np.int64)
         try:
-            for i in range(1, 1 + (n_workers if each else 1)):
-                kernel(queue, *args, *each[i : i + 1])  # only recorded
-            for _ in range(offer(queue, n_tasks, n_workers)):
-                self._pool.submit(serve, queue, PATIENCE)
+            for seat in range(1, n_seats if each else 2):
+                kernel(queue, *args, *each[seat : seat + 1])  # only recorded
+            for i in range(offer(queue, n_seats, n_tasks, sleepers)):
+                self._pool.submit(serve, queue, sleepers[i], PATIENCE)
             kernel(queue, *args, *each[:1])
         finally:
-            failed = close(queue)
+            failed = close(queue, n_seats)
         if failed:
             raise RuntimeError(f"{kernel.__name__} failed on a worker thread")
 
