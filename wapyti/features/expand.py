@@ -1,7 +1,8 @@
-"""Patterns applied to rows of token ids, giving observation ids.
+"""Patterns applied to rows of token ids, giving observations.
 
-An observation is its expanded string, but most never need to be built: a cache keyed by the pattern
-and its tokens' ids answers repeats, and each expression runs once per distinct token.
+An observation is its expanded string, but most never need to be built. Rows where a pattern reads
+the same tokens are given one number, and only the first is spelt. Each expression runs once per
+distinct token.
 """
 
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline, kernel
+from wapyti.compiled.scalar import lowest_bit, peek
 from wapyti.features.matcher import TOO_COSTLY, Matcher, search
-from wapyti.features.strings import put, to_strings
-from wapyti.features.vocabulary import FULL, MIXER, HashTable, intern
+from wapyti.features.strings import Strings, put, to_strings
+from wapyti.features.vocabulary import MIXER
 
 # Every batch's tokens begin with these, so their ids are fixed.
 SPECIAL_TOKENS = to_strings(b"_x-1 _x-2 _x-3 _x-4 _x-# _x+1 _x+2 _x+3 _x+4 _x+# false true".split())
@@ -21,6 +23,8 @@ BEFORE, AFTER, FALSE, TRUE = 0, 5, 10, 11
 TEXT_START, TEXT_END, ABSOLUTE, OFFSET, COLUMN, VIEW, IS_TEST, LOWER = range(8)
 FIRST_MARKER, END_MARKER = 2, 3
 UPPER_A, UPPER_Z = b"AZ"
+PATTERN_BITS = 32  # a place is row << PATTERN_BITS | pattern
+PATTERN_MASK = (1 << PATTERN_BITS) - 1
 
 
 class Program(NamedTuple):
@@ -37,64 +41,85 @@ class Tokens(NamedTuple):
     edges: Array
     cells: Array  # int32 [rows, columns read]: token ids
     bounds: Array
+    sequences: Array  # int32 [rows]: each row's, once `number_readings` has run
     pieces: Array  # int64 [views, tokens, 2]: the range of text that a view gives; end 0: not yet
 
 
-class Scratch(NamedTuple):
-    cache: Array  # int64 [a power of two, 2]: key or 0, observation id
-    most_markers: int  # patterns with more have keys that do not fit 63 bits
-    string: Array  # uint8: room for the longest observation
-    stack: Array  # the matcher's
-    births: Array  # int64 [patterns]: how many new observations each has given
+@kernel
+def number_readings(
+    program: Program,
+    tokens: Tokens,
+    key_bits: int,
+    most_markers: int,
+    cache: Array,
+    keys: Array,
+    numbers: Array,
+    places: Array,
+) -> int:
+    """Fill numbers [patterns, rows], and places[i] with number i's first. Returns their count.
+
+    A reading's key has its tokens in `key_bits` bits, which hold `most_markers`, and the pattern
+    above them. `cache` is int64 [a power of two, 2], zeros at first: a key and its number. A
+    reading that it has lost gets a second number, which costs only time. `keys` is scratch, int64
+    [2, rows].
+    """
+    n_patterns, n_rows = numbers.shape
+    for s in range(len(tokens.bounds) - 1):
+        for t in range(tokens.bounds[s], tokens.bounds[s + 1]):
+            tokens.sequences[t] = s
+    key, read, n = keys[0], keys[1], 0
+    shift = np.uint64(64 - lowest_bit(len(cache)))
+    for k in range(n_patterns):
+        first, end = program.patterns[k, FIRST_MARKER], program.patterns[k, END_MARKER]
+        if first < end <= first + most_markers:
+            _read_all(program.markers, first, tokens, key)
+            for m in range(first + 1, end):
+                _read_all(program.markers, m, tokens, read)
+                for t in range(np.uint64(n_rows)):
+                    key[t] = key[t] * len(tokens.edges) + read[t]
+        else:
+            for t in range(n_rows):
+                key[t] = t * (first < end)
+        own = numbers[k]
+        for t in range(np.uint64(n_rows)):
+            wanted = key[t] + ((k + 1) << key_bits)
+            entry = cache[np.uint64(wanted * MIXER) >> shift]
+            # A branch would often be mispredicted, and LLVM would make one around a plain load.
+            old, new = peek(entry, 1), entry[0] != wanted
+            own[t] = entry[1] = n if new else old
+            entry[0] = wanted
+            n += new
+        for t in range(n_rows - 1, -1, -1):
+            places[np.uint32(own[np.uint64(t)])] = t << PATTERN_BITS | k
+    return n
 
 
 @kernel
-def expand(
-    program: Program,
-    tokens: Tokens,
-    table: HashTable,
-    grow: bool,
-    scratch: Scratch,
-    out: Array,
-    done: int,
-) -> tuple[int, int]:
-    """Fill out [rows, patterns] from row `done` on. Returns the row and pattern where it stopped.
+def spell(
+    program: Program, tokens: Tokens, places: Array, stack: Array, longest: int, out: Strings
+) -> int:
+    """Write the observations at these places, while `out` has room for one more of `longest` bytes.
 
-    It stops early if the table is full, or with pattern k as ~k if that is too costly.
+    Returns how many it wrote, or ~i if place i is too costly. `stack` is the matcher's.
     """
-    n_patterns, n_tokens = len(program.patterns), len(tokens.edges)
-    cache, mask = scratch.cache, len(scratch.cache) - 1
-    # New observations are numbered row by row. When none is added, going pattern by pattern
-    # keeps the cache small and the branches regular.
-    height, opening = 1 if grow else len(out), 0
-    for top in range(done, len(out), height):
-        while tokens.bounds[opening + 1] <= top:
-            opening += 1
-        for k in range(n_patterns):
-            first, end = program.patterns[k, FIRST_MARKER], program.patterns[k, END_MARKER]
-            s, low, high = opening, tokens.bounds[opening], tokens.bounds[opening + 1]
-            for t in range(top, top + height):
-                if t == high:
-                    s += 1
-                    low, high = high, tokens.bounds[s + 1]
-                key = 0
-                for m in range(np.uint64(first), np.uint64(end)):
-                    key = key * n_tokens + _token(program.markers, m, tokens.cells, t, low, high)
-                key = key * n_patterns + k + 1
-                place = np.uint64((key * MIXER) >> 40 & mask)
-                if cache[place, 0] != key or end - first > scratch.most_markers:
-                    length = _spell(program, k, tokens, t, low, high, scratch)
-                    if length < 0:
-                        return t, ~k
-                    known = table.used[0]
-                    observation = intern(table, scratch.string, 0, length, grow)
-                    if observation == FULL:
-                        return t, k
-                    scratch.births[k] += observation == known
-                    cache[place, 0] = key if end - first <= scratch.most_markers else 0
-                    cache[place, 1] = observation
-                out[np.uint64(t), np.uint64(k)] = cache[place, 1]
-    return len(out), 0
+    at = 0
+    for i in range(len(places)):
+        if at + longest > len(out.text):
+            return i
+        t, k = places[i] >> PATTERN_BITS, places[i] & PATTERN_MASK
+        out.starts[i] = at
+        at = out.ends[i] = _spell(program, k, tokens, t, stack, out.text, at)
+        if at < 0:
+            return ~i
+    return len(places)
+
+
+@kernel
+def look_up(numbers: Array, ids: Array, out: Array) -> None:
+    """out[t, k] = ids[numbers[k, t]]"""
+    for t in range(np.uint64(len(out))):
+        for k in range(np.uint64(len(numbers))):
+            out[t, k] = ids[np.uint32(numbers[k, t])]
 
 
 @inline
@@ -115,19 +140,37 @@ def _token(markers: Array, m: int, cells: Array, t: int, low: int, high: int) ->
     return np.int64(cells[np.uint64(row), np.uint64(markers[m, COLUMN])])
 
 
+@helper
+def _read_all(markers: Array, m: int, tokens: Tokens, out: Array) -> None:
+    """The token that marker m reads at each row. Only rows near a sequence's edge need care."""
+    n, offset, column = len(out), markers[m, OFFSET], np.uint64(markers[m, COLUMN])
+    if not markers[m, ABSOLUTE]:
+        for t in range(max(-offset, 0), n - max(offset, 0)):
+            out[np.uint64(t)] = tokens.cells[np.uint64(t + offset), column]
+    for s in range(len(tokens.bounds) - 1):
+        first, end = low, high = tokens.bounds[s], tokens.bounds[s + 1]
+        if not markers[m, ABSOLUTE] and offset > 0:
+            first = max(high - offset, low)
+        elif not markers[m, ABSOLUTE]:
+            end = min(low - offset, high)
+        for t in range(first, end):
+            out[t] = _token(markers, m, tokens.cells, t, low, high)
+
+
 @inline
 def _spell(
-    program: Program, k: int, tokens: Tokens, t: int, low: int, high: int, scratch: Scratch
+    program: Program, k: int, tokens: Tokens, t: int, stack: Array, out: Array, at: int
 ) -> int:
-    """Write the observation to scratch.string and return its length, or -1 if too costly."""
-    pattern, markers, out = program.patterns[k], program.markers, scratch.string
-    n = put(out, 0, program.text, pattern[TEXT_START], pattern[TEXT_END])
+    """Write the observation to out[at:] and return its end, or -1 if it is too costly."""
+    pattern, markers, s = program.patterns[k], program.markers, np.uint32(tokens.sequences[t])
+    low, high = tokens.bounds[s], tokens.bounds[s + 1]
+    n = put(out, at, program.text, pattern[TEXT_START], pattern[TEXT_END])
     for m in range(pattern[FIRST_MARKER], pattern[END_MARKER]):
         token, view = _token(markers, m, tokens.cells, t, low, high), markers[m, VIEW]
         start, end = tokens.edges[token], tokens.edges[token + 1]
         if view >= 0:
             piece = tokens.pieces[view, token]
-            if piece[1] == 0 and not _match(program, m, tokens, token, piece, scratch.stack):
+            if piece[1] == 0 and not _match(program, m, tokens, token, piece, stack):
                 return -1
             start, end = piece[0], piece[1]
         stop = put(out, n, tokens.text, start, abs(end))

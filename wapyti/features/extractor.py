@@ -6,16 +6,28 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.errors import show
 from wapyti.features.columns import Batch
-from wapyti.features.expand import SPECIAL_TOKENS, Program, Scratch, Tokens, expand, row_read
+from wapyti.features.expand import (
+    PATTERN_BITS,
+    PATTERN_MASK,
+    SPECIAL_TOKENS,
+    Program,
+    Tokens,
+    look_up,
+    number_readings,
+    row_read,
+    spell,
+)
 from wapyti.features.matcher import make_matcher
 from wapyti.features.numbers import parse_numbers
 from wapyti.features.patterns import Marker, Patterns
-from wapyti.features.strings import SLACK, to_strings, to_text
+from wapyti.features.strings import SLACK, Strings, to_strings, to_text
 from wapyti.features.unicode import make_view
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.limits import EXPRESSION_ATOMS, VALUE
 
-CACHE_BITS = {True: 17, False: 15}  # when the vocabulary grows, all patterns share it at once
+CACHE_BITS = 15
+STRINGS_AT_ONCE = 1 << 13  # their text stays in the processor's cache
+BYTES_PER_STRING = 48
 
 
 class Extractor:
@@ -76,25 +88,55 @@ class Extractor:
         if self.patterns.unicode:
             self._run_unicode_views(batch, words, cells, pieces)
         edges = words.table.edges[: len(words) + 1]
-        tokens = Tokens(words.table.text, edges, cells, batch.bounds, pieces)
-        longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
-        scratch = Scratch(
-            np.zeros((1 << min((n * n_patterns).bit_length(), CACHE_BITS[grow]), 2), np.int64),
-            (62 - n_patterns.bit_length()) // len(edges).bit_length(),
-            np.empty(len(self._text) + self._most_markers * longest + SLACK, np.uint8),
-            np.empty((EXPRESSION_ATOMS, 2), np.int64),
-            self.births if grow else np.empty_like(self.births),
-        )
-        ids, done = np.empty((n, n_patterns), np.int32), 0
-        while True:
-            done, k = expand(self._program, tokens, observations.table, grow, scratch, ids, done)
-            if k < 0:
-                raise batch.error(done, _too_costly(self.patterns.items[~k].source))
-            if done == n:
-                break
-            observations.enlarge()
+        sequences = np.empty(n, np.int32)
+        tokens = Tokens(words.table.text, edges, cells, batch.bounds, sequences, pieces)
+        numbers, places = self._number(tokens)
+        if grow:  # new observations get their ids row by row
+            order = np.argsort(places, kind="stable")
+            found, known = np.empty(len(places), np.int32), len(observations)
+            places = places[order]
+            found[order] = in_order = self._find(batch, tokens, places, observations, True)
+            born = np.diff(np.maximum.accumulate(np.append(known - 1, in_order))) > 0
+            self.births += np.bincount(places[born] & PATTERN_MASK, minlength=n_patterns)
+        else:
+            found = self._find(batch, tokens, places, observations, False)
+        ids = np.empty((n, n_patterns), np.int32)
+        look_up(numbers, found, ids)
         values = self._values(batch, words, cells).ravel() if self._has_values else NO_VALUES
         return Rows(np.arange(0, ids.size + 1, n_patterns), ids.ravel(), values)
+
+    def _number(self, tokens: Tokens) -> tuple[Array, Array]:
+        """See `number_readings`."""
+        n, n_patterns = len(tokens.cells), len(self.births)
+        numbers, places = np.empty((n_patterns, n), np.int32), np.empty(n * n_patterns, np.int64)
+        cache = np.zeros((2 << min(n.bit_length(), CACHE_BITS - 1), 2), np.int64)
+        key_bits = 62 - n_patterns.bit_length()
+        sizes = key_bits, key_bits // len(tokens.edges).bit_length()
+        keys = np.empty((2, n), np.int64)
+        count = number_readings(self._program, tokens, *sizes, cache, keys, numbers, places)
+        return numbers, places[:count]
+
+    def _find(
+        self, batch: Batch, tokens: Tokens, places: Array, observations: Vocabulary, grow: bool
+    ) -> Array:
+        """The ids of the observations at these places."""
+        edges, n = tokens.edges, min(len(places), STRINGS_AT_ONCE)
+        longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
+        longest = len(self._text) + self._most_markers * longest + SLACK
+        text, ranges = (
+            np.empty(longest + n * BYTES_PER_STRING, np.uint8),
+            np.empty((2, n), np.int64),
+        )
+        out, stack = Strings(text, ranges[0], ranges[1]), np.empty((EXPRESSION_ATOMS, 2), np.int64)
+        ids, done = np.empty(len(places), np.int32), 0
+        while done < len(places):
+            count = spell(self._program, tokens, places[done : done + n], stack, longest, out)
+            if count < 0:
+                row, k = divmod(int(places[done + ~count]), 1 << PATTERN_BITS)
+                raise batch.error(row, _too_costly(self.patterns.items[k].source))
+            ids[done : done + count] = observations.add(*out.take(slice(count)), grow)
+            done += count
+        return ids
 
     def _run_unicode_views(self, batch: Batch, words: Vocabulary, cells: Array, out: Array) -> None:
         try:

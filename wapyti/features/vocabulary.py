@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.scalar import load_word
+from wapyti.compiled.scalar import LOCAL, load_word, local_array, prefetch
 from wapyti.features.strings import SLACK, Strings, put
 
 MISSING = -1
@@ -45,14 +45,14 @@ class Vocabulary:
         """The int32 ids of the strings. New ones are added, or are MISSING if not `grow`."""
         ids, done = np.empty(len(starts), np.int32), 0
         while (done := _intern_all(self.table, text, starts, ends, grow, ids, done)) < len(ids):
-            self.enlarge()
+            self._enlarge()
         return ids
 
     def find(self, text: Array, starts: Array, ends: Array) -> Array:
         return self.add(text, starts, ends, grow=False)
 
-    def enlarge(self) -> None:
-        """Make more of whatever `intern` ran out of."""
+    def _enlarge(self) -> None:
+        """Make more of whatever `_intern` ran out of."""
         cells, text, edges, used = self.table
         if used[0] == len(edges) - 1:
             edges = np.concatenate([edges, np.empty(len(edges) - 1, np.int64)])
@@ -81,16 +81,19 @@ def _word(text: Array, at: int, end: int) -> int:
 
 
 @inline
-def intern(table: HashTable, text: Array, start: int, end: int, grow: bool) -> int:
-    """The id of text[start:end]. If it is new: its new id, FULL, or MISSING if not `grow`."""
-    length = end - start
-    code = length
-    at = start
+def _hash(text: Array, start: int, end: int) -> int:
+    code, at = end - start, start
     while at < end:
         code = (code ^ _word(text, at, end)) * MIXER
         code ^= code >> 32 & 0xFFFFFFFF
         at += 8
-    code = (code * MIXER) >> 33 & 0x7FFFFFFF
+    return (code * MIXER) >> 33 & 0x7FFFFFFF
+
+
+@inline
+def _intern(table: HashTable, text: Array, start: int, end: int, code: int, grow: bool) -> int:
+    """The id of text[start:end]. If it is new: its new id, FULL, or MISSING if not `grow`."""
+    length = end - start
     mask = len(table.cells) - 1
     place = code & mask
     while table.cells[place] != 0:
@@ -122,10 +125,16 @@ def intern(table: HashTable, text: Array, start: int, end: int, grow: bool) -> i
 def _intern_all(
     table: HashTable, text: Array, starts: Array, ends: Array, grow: bool, ids: Array, done: int
 ) -> int:
-    for i in range(done, len(ids)):
-        ids[i] = intern(table, text, starts[i], ends[i], grow)
-        if ids[i] == FULL:
-            return i
+    codes, mask = local_array(starts), len(table.cells) - 1
+    for first in range(done, len(ids), LOCAL):  # asking for many cells at once hides the wait
+        end = first + LOCAL if first + LOCAL < len(ids) else len(ids)
+        for i in range(first, end):
+            codes[i - first] = _hash(text, starts[i], ends[i])
+            prefetch(table.cells, codes[i - first] & mask)
+        for i in range(first, end):
+            ids[i] = _intern(table, text, starts[i], ends[i], codes[i - first], grow)
+            if ids[i] == FULL:
+                return i
     return len(ids)
 
 
