@@ -55,6 +55,15 @@ class Team:
         if failed:
             raise RuntimeError(f"{kernel.__name__} failed on a worker thread")
 
+    def together(self, *jobs: Callable[[], Any]) -> list[Any]:
+        """The results of one-off jobs, which spend their time in kernels but do not call `run`."""
+        if self.size == 1:
+            return [job() for job in jobs]
+        futures = [self._pool.submit(job) for job in jobs]
+        # Workers start from the front, and this thread from the back.
+        own = {i: jobs[i]() for i in reversed(range(len(jobs))) if futures[i].cancel()}
+        return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
+
 
 def split_by_cost(cumulative: Array, grain: float, most: int = 1024) -> Array:
     """Bounds of tasks costing about `grain` each. Item i costs cumulative[i+1] - cumulative[i]."""

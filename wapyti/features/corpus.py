@@ -80,8 +80,6 @@ def concatenate(parts: Sequence[Corpus]) -> Corpus:
         return Corpus(
             np.zeros(1, np.int64), empty_rows(0), link(empty_rows(0)), np.empty(0, np.int32)
         )
-    if len(parts) == 1:
-        return parts[0]
     return Corpus(
         starts_of(np.concatenate([np.diff(part.bounds) for part in parts])),
         stack_rows([part.unigrams for part in parts]),

@@ -57,7 +57,8 @@ class Encoder:
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
         self._silent = [k for k, p in enumerate(patterns.items) if maxent and p.head[0] == PAIR]
         self._paired = np.flatnonzero([not maxent and p.head[0] != UNIGRAM for p in patterns.items])
-        self._uniform = not any(patterns.items[k].markers for k in self._paired)
+        varying = any(patterns.items[k].markers for k in self._paired)
+        self._uniform = self.extractor is not None and not varying
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
 
     @property
@@ -65,6 +66,11 @@ class Encoder:
         return len(self.labels) - self._n_old_labels
 
     def encode(self, batch: Batch, last: Last) -> Corpus:
+        part = self.encode_part(batch, last)
+        return part if self._uniform else part._replace(links=link(part.links.rows))
+
+    def encode_part(self, batch: Batch, last: Last) -> Corpus:
+        """For `concatenate`: pairs that may vary are not yet numbered."""
         self._check(batch, last)
         gold = self._gold(batch, last)
         if self.maxent:
@@ -82,15 +88,15 @@ class Encoder:
         n = len(rows.starts) - 1
         if not self._has_pairs:
             return uniform_links(pair_ids[:0], n)
-        if not self.extractor:
-            return link(renumber(rows, pair_ids))
         if self._uniform:
             shared = rows.ids[self._paired]
             return uniform_links(shared[shared >= 0], n)
-        ids, values = (
-            x.reshape(n, -1).take(self._paired, 1).ravel() if len(x) else x for x in rows[1:]
-        )
-        return link(renumber(Rows(np.arange(n + 1) * len(self._paired), ids, values), pair_ids))
+        if self.extractor:
+            ids, values = (
+                x.reshape(n, -1).take(self._paired, 1).ravel() if len(x) else x for x in rows[1:]
+            )
+            rows = Rows(np.arange(n + 1) * len(self._paired), ids, values)
+        return Links(renumber(rows, pair_ids), _UNKNOWN[:0], 0)
 
     def _split_ids(self) -> tuple[Array, Array]:
         """Each observation's id if it has unigram weights, else -1; the same for pair weights."""

@@ -34,7 +34,7 @@ def blank_row(n_labels: int, dtype: Any) -> Array:
 def score_unigrams(scores: Array, blank: Array, table: Table, rows: Rows, first: int) -> None:
     """Fill scores [n, stride] for the tokens from `first` on."""
     width = table.blocks.shape[1]
-    distant = width <= NARROW and table.blocks.size > 1 << 17
+    distant = width <= NARROW and table.blocks.size > 1 << 21
     for t in range(len(scores)):
         if distant and t & 15 == 0:  # asking for many rows at once hides the wait for memory
             last = first + (t + 16 if t + 16 < len(scores) else len(scores))

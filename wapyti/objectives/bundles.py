@@ -5,12 +5,14 @@ Giving each frequent combination an id of its own shortens every token's row: it
 once per evaluation, and its gradient is handed on to its members. The objective does not change.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, stack_rows
+from wapyti.compiled.threads import Team
 from wapyti.features.vocabulary import number_rows
 from wapyti.objectives.grouping import entry_at, group_places
 
@@ -23,13 +25,13 @@ class Bundled(NamedTuple):
     members: Rows  # each bundle's observations
 
 
-def bundle(rows: Rows, n_observations: int, most: int) -> Bundled:
+def bundle(rows: Rows, n_observations: int, most: int, team: Team) -> Bundled:
     """At most `most` bundles, those that save the most."""
     n_places = int(min(np.diff(rows.starts).max(initial=0), MOST_PLACES))
     if n_places < 3 or (rows.values != 1).any():
         return Bundled(rows, empty_rows(0))
     groups = group_places(rows, n_places)
-    found = [_combinations(rows, places) for places in groups]
+    found = team.together(*(partial(_combinations, rows, places) for places in groups))
     gains = [np.bincount(which) for which, _ in found]
     gains = [
         (c - 1) * (len(p) - 1) * (c >= FEWEST_TOKENS) for c, p in zip(gains, groups, strict=True)

@@ -2,8 +2,8 @@
 
 import math
 from enum import Enum
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from wapyti.lattice.transitions import Links, Transitions, make_transitions, ref
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
 from wapyti.objectives.best_path import find_best_path
-from wapyti.objectives.bundles import Bundled, bundle
+from wapyti.objectives.bundles import bundle
 from wapyti.objectives.pair_gradient import PairGradient
 from wapyti.objectives.residuals import Residuals, find_residuals, make_residuals, weight_of
 from wapyti.objectives.selection import Selection
@@ -76,30 +76,26 @@ class Likelihood:
     @cached_property
     def _bundled(self) -> tuple[Corpus, tuple[Rows, Rows]]:
         """The corpus with bundles in its rows, and their members."""
-        corpus, room = (
-            self.corpus,
-            max(BUNDLE_BYTES // (4 * self.stride), len(self.corpus.gold) // 2),
+        corpus, team, n = self.corpus, self.team, self.n_observations
+        room = max(BUNDLE_BYTES // (4 * self.stride), len(corpus.gold) // 2)
+        unigrams, pairs = team.together(
+            partial(bundle, corpus.unigrams, n, room, team),
+            partial(bundle, corpus.links.rows, n, room // self.n_labels, team),
         )
-        unigrams = bundle(corpus.unigrams, self.n_observations, room)
-        pairs = bundle(corpus.links.rows, self.n_observations, room // self.n_labels)
-        links = corpus.links._replace(rows=pairs.rows)
-        return corpus._replace(unigrams=unigrams.rows, links=links), (
-            unigrams.members,
-            pairs.members,
+        corpus = corpus._replace(
+            unigrams=unigrams.rows, links=corpus.links._replace(rows=pairs.rows)
         )
+        return corpus, (unigrams.members, pairs.members)
 
     @cached_property
-    def _unigram_gradient(self) -> UnigramGradient:
-        corpus, members = self._bundled
-        bundled = Bundled(corpus.unigrams, members[0])
-        return UnigramGradient(bundled, self.n_observations, self.residuals, self.heaviest)
-
-    @cached_property
-    def _pair_gradient(self) -> PairGradient:
-        corpus, members = self._bundled
-        return PairGradient(
-            corpus, members[1], self.n_observations, self.n_labels, self._windows[0]
+    def _gradients(self) -> list[Any]:
+        """A UnigramGradient, and a PairGradient unless the pairs are uniform."""
+        (corpus, members), n = self._bundled, self.n_observations
+        unigrams = partial(
+            UnigramGradient, corpus.unigrams, members[0], n, self.residuals, self.heaviest
         )
+        pairs = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
+        return [unigrams()] if self._uniform else self.team.together(unigrams, pairs)
 
     @cached_property
     def _windows(self) -> list[Residuals]:
@@ -144,9 +140,9 @@ class Likelihood:
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
         out = Selection(kept, threshold, self.team)
-        self._unigram_gradient.add(out)
+        self._gradients[0].add(out)
         if not self._uniform:
-            self._pair_gradient.add(self._pairs, self._shifts, out)
+            self._gradients[1].add(self._pairs, self._shifts, out)
         elif self._block or (kept.keys[-1:] >= PAIR).any():
             rows, sums = self.corpus.links.rows, self._pair_sums
             if not self._block:

@@ -37,7 +37,7 @@ class Residuals(NamedTuple):
     gold: Array
     weights: Array  # float32 [tokens]: sample weights, or empty
     n_lattices: int  # 2 with partial labels, else 1; 0 for a MEMM
-    longest_run: int  # tokens for one call of `sum_pair_residuals`: their rows fit the L1 cache
+    longest_run: int  # tokens for one call of `sum_pair_residuals`
     before: Array  # [rows, stride]: alpha of the previous token
     ahead: Array  # [rows, stride], times the sequence's signed weight unless it holds logs
     log_weights: Array  # [rows]: that weight where the two hold logs, else 0
@@ -59,7 +59,7 @@ def make_residuals(corpus: Corpus, stride: int, n_lattices: int) -> Residuals:
     n, lengths = len(corpus.gold), np.diff(corpus.bounds) if len(corpus.importance) else 0
     unigrams, miss = aligned(n, stride, np.float32), np.zeros(n, np.float32)
     weights = np.repeat(corpus.importance.astype(np.float32), lengths)
-    run = max(16, min(LOCAL, 6144 // stride)) // max(n_lattices, 1)
+    run = LOCAL // max(n_lattices, 1)
     nothing = unigrams[:0], unigrams[:0], miss[:0], np.zeros(2, np.int64)
     return Residuals(unigrams, miss, corpus.gold, weights, n_lattices, run, *nothing)
 

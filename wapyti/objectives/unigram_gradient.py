@@ -16,12 +16,11 @@ from wapyti.compiled.sweeps import ROWS_AHEAD, add_moments
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.lattice.scores import fill
-from wapyti.objectives.bundles import Bundled
 from wapyti.objectives.residuals import Residuals
 from wapyti.objectives.screening import TASK_COST, Index
 from wapyti.objectives.selection import Blocks, Selection
 
-BYTES_PER_THREAD = 1 << 23  # of dense gradient held at once
+BYTES_PER_THREAD = 1 << 21  # of dense gradient held at once
 LOOKAHEAD = 3  # observations
 RUN = 64  # tokens at a time, so that their rows are read once however wide they are
 
@@ -31,13 +30,13 @@ class UnigramGradient:
     observation with more than `longest`. `heaviest` is the largest sample weight."""
 
     def __init__(
-        self, bundled: Bundled, n_observations: int, residuals: Residuals, heaviest: float
+        self, rows: Rows, members: Rows, n_observations: int, residuals: Residuals, heaviest: float
     ) -> None:
         self.residuals, self.heaviest = residuals, heaviest
         self.stride = residuals.unigrams.shape[1]
         self.longest = max(TASK_COST // self.stride, RUN)
-        tokens = transpose(bundled.rows, n_observations + len(bundled.members.starts) - 1)
-        self.pieces, members = _cut(tokens, bundled.members, n_observations, self.longest)
+        tokens = transpose(rows, n_observations + len(members.starts) - 1)
+        self.pieces, members = _cut(tokens, members, n_observations, self.longest)
         costs = starts_of(np.diff(self.pieces.starts)[::2])
         self.piece_tasks = split_by_cost(costs, self.longest)
         self.index = Index(tokens, members, n_observations, self.stride, 0)

@@ -78,7 +78,7 @@ def read_batches(source: Source, by_line: bool, monitor: Monitor) -> Iterator[Ba
 def encode_all(batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str) -> Corpus:
     parts, n_tokens = [], 0
     for batch in batches:
-        parts.append(encoder.encode(batch, last))
+        parts.append(encoder.encode_part(batch, last))
         n_tokens += batch.n_rows
         if n_tokens > TOKENS:
             raise batch.error(0, f"more than the limit of {TOKENS:,} tokens; use --cluster")
