@@ -6,7 +6,7 @@ import pytest
 
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.threads import Team
-from wapyti.lattice.weights import no_weights
+from wapyti.lattice.weights import BLOCK_BITS, Weights, no_weights
 from wapyti.objectives import pair_gradient, unigram_gradient
 from wapyti.objectives.bundles import bundle
 from wapyti.objectives.grouping import group_places
@@ -132,10 +132,38 @@ def test_bundles_change_nothing():
     problem = bundled_problem()
     corpus = problem.corpus()
     for rows in (corpus.unigrams, corpus.links.rows):
-        assert len(bundle(rows, 30, 1000).rows.ids) < 0.8 * len(rows.ids)
+        assert len(bundle(rows, 30, 1000, Team(2)).rows.ids) < 0.8 * len(rows.ids)
     objective, loss = evaluate(problem)
     assert loss.value == pytest.approx(naive.loss(problem), rel=1e-6)
     assert full_gradient(problem, objective) == pytest.approx(naive.gradient(problem), abs=5e-4)
+
+
+@pytest.mark.parametrize("threshold", [0.0, 0.5, np.inf])
+@pytest.mark.parametrize("form", ["bundled", "real"])
+def test_long_lists_are_summed_in_pieces(threshold, form, monkeypatch):
+    monkeypatch.setattr(unigram_gradient, "TASK_COST", 1)
+    problem = bundled_problem() if form == "bundled" else naive.generate(0, 3, 3, n=400, real=True)
+    objective, weights = evaluate(problem, threads=2)[0], problem.weights(np.float32)
+    got, wanted = objective.gradient(weights, threshold), naive.gradient(problem)
+    chosen = problem.dense(got.keys, 1) > 0
+    assert len(objective._gradients[0].all_pieces) > 20
+    assert chosen[(problem.dense(*weights) != 0) | (np.abs(wanted) > threshold + 1e-3)].all()
+    assert problem.dense(*got[:2])[chosen] == pytest.approx(wanted[chosen], abs=5e-4)
+
+
+@pytest.mark.parametrize("n_labels", [3, 8, 22])
+@pytest.mark.parametrize("pairs", ["varying", "constant"])
+def test_without_l1_the_keys_are_shared_only_if_they_are_right(n_labels, pairs):
+    objective = evaluate(naive.generate(2, n_labels, 4, n=20, pairs=pairs))[0]
+    wanted = objective.gradient(NOTHING, 0.0)
+    again = objective.gradient(Weights(wanted.keys, wanted.curvature), 0.0)
+    assert again.keys is wanted.keys and all(map(np.array_equal, again, wanted))
+    stranger = wanted.keys[-1] + (1 << BLOCK_BITS)
+    for gone in (0, 1, n_labels - 1, len(wanted.keys) // 2, len(wanted.keys) - 1):
+        keys = np.append(np.delete(wanted.keys, gone), stranger)  # as many, but not the same
+        kept = Weights(keys.copy(), (keys != stranger).astype(np.float32))
+        assert all(map(np.array_equal, objective.gradient(kept, 0.0), wanted))
+        assert np.array_equal(kept.keys, keys)
 
 
 def test_flags_are_bundled_apart_from_words():

@@ -40,6 +40,34 @@ def test_observations_are_those_of_the_oracle(seed):
     ]
 
 
+@pytest.mark.parametrize("cramped", [False, True])
+def test_observations_are_numbered_row_by_row(cramped, monkeypatch):
+    if cramped:
+        for name, value in {"CACHE_BITS": 1, "STRINGS_AT_ONCE": 7, "BYTES_PER_STRING": 0}.items():
+            monkeypatch.setattr(f"wapyti.features.extractor.{name}", value)
+    rng = random.Random(0)
+    wide = b"u" + b"".join(b"%%x[%d,0]" % i for i in range(-9, 9))  # too many tokens for one key
+    patterns = b"\n".join([b"u%x[0,0]", b"u%x[1,0]", b"b", b"u%x[@-2,1]/%x[-7,0]", wide])
+    extractor, vocabulary = Extractor(read_patterns(patterns, "p")), Vocabulary(1)
+    first_patterns = {}
+    for _ in range(3):
+        data = naive.write_columns(naive.random_sequences(rng, 20, 2))
+        ids = extractor.extract(split(data, "d"), vocabulary, True).ids.tolist()
+        names = extract(patterns, data)[0]
+        for i, name in enumerate(names):
+            first_patterns.setdefault(name, i % 5)
+        assert [vocabulary.strings.at(i) for i in ids] == names
+        assert extractor.extract(split(data, "d"), vocabulary, False).ids.tolist() == ids
+    assert vocabulary.strings.tolist() == list(first_patterns)
+    assert extractor.births.tolist() == [list(first_patterns.values()).count(k) for k in range(5)]
+
+
+def test_a_pattern_may_read_more_tokens_than_fit_a_key():
+    words = [b"a"] * 30 + [b"b"] + [b"a"] * 30
+    found, _ = extract(b"u" + b"".join(b"%%x[%d,0]" % i for i in range(25)), b"\n".join(words))
+    assert found[:37] == [b"u" + b"".join(words[t : t + 25]) for t in range(37)]
+
+
 @pytest.mark.parametrize(
     ("marker", "token", "expected"),
     [

@@ -10,10 +10,11 @@ import pytest
 
 import wapyti
 from wapyti.compiled.threads import Team
-from wapyti.lattice.weights import no_weights
+from wapyti.lattice.weights import Weights, no_weights
 from wapyti.monitor import Monitor
 from wapyti.objectives.likelihood import Likelihood
 from wapyti.options import Options
+from wapyti.solvers.base import measure
 from wapyti.solvers.stopping import Stopping
 from wapyti.training.fit import fit
 
@@ -50,6 +51,23 @@ def test_solvers_meet_the_optimality_conditions(algo, rho1, form):
     g = naive.gradient(problem) + 0.5 * w
     assert np.abs(g + rho1 * np.sign(w))[w != 0].max() < 0.02
     assert np.abs(g)[w == 0].max(initial=0) < rho1 + 0.02
+
+
+@pytest.mark.parametrize("n", [0, 1, 8, 13, 4096, 10_001])
+def test_weights_are_measured_to_their_last(n):
+    values = np.random.default_rng(n).integers(-3, 4, n + 8).astype(np.float32)[:n]
+    expected = np.count_nonzero(values), np.abs(values).sum(), values @ values
+    assert measure(Weights(np.arange(n), values), Team(2)) == expected
+
+
+def test_rprop_brakes_within_its_range_of_steps():
+    def first_moves(**options):
+        model = wapyti.train(TRAIN, pattern=WORDS, algo="rprop", maxiter=1, **options)
+        return np.abs(list(model.weights().values()))
+
+    assert first_moves().min() < 0.05 < first_moves().max() <= 0.1 + 1e-7
+    assert first_moves(stpmax=0.01).max() == pytest.approx(0.01)
+    assert first_moves(stpmin=0.07).min() == pytest.approx(0.07)
 
 
 @pytest.mark.parametrize("pairs", ["varying", "constant"])

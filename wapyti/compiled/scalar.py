@@ -13,9 +13,9 @@ LOCAL = 64  # entries in a local array
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], span: int) -> Any:
-    """A pointer to `span` items from array[index]. Checked under NUMBA_BOUNDSCHECK."""
+    """A pointer to `span` items from array[index]. Checked under NUMBA_BOUNDSCHECK, if any."""
     view = context.make_array(kind)(context, builder, array)
-    if checked := context.enable_boundscheck:
+    if checked := bool(context.enable_boundscheck and span):
         last = [*index[:-1], builder.add(index[-1], I64(span - 1))]
         cgutils.get_item_pointer(context, builder, kind, view, last, boundscheck=True)
     return cgutils.get_item_pointer(context, builder, kind, view, index, boundscheck=checked)
@@ -99,21 +99,28 @@ def give_way(_: Any) -> Any:
     return types.void(), build
 
 
-def emit_prefetch(builder: Any, pointer: Any) -> None:
+def emit_prefetch(builder: Any, pointer: Any, to_write: bool = False) -> None:
     i32 = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, i32, i32, i32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), i32(0), i32(3), i32(1)])
+    start = builder.bitcast(pointer, cgutils.voidptr_t)
+    builder.call(function, [start, i32(int(to_write)), i32(3), i32(1)])
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, at: Any) -> Any:
-    """Start loading array[at] into the cache."""
+def _prefetcher(to_write: bool) -> Any:
+    @intrinsic
+    def ask_for(_: Any, array: Any, at: Any) -> Any:
+        """Start loading array[at] into the cache. It is only a hint, and may lie past the end."""
 
-    def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
-        emit_prefetch(builder, item_address(context, builder, sig, args, 1))
+        def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
+            emit_prefetch(builder, item_address(context, builder, sig, args, 0), to_write)
 
-    return types.void(array, at), build
+        return types.void(array, at), build
+
+    return ask_for
+
+
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 @intrinsic

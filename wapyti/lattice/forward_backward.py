@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.scalar import prefetch_to_write
 from wapyti.compiled.simd import (
     LANES,
     lane_min,
@@ -95,6 +96,7 @@ def _forward(
         for c in range(0, width, LANES):
             x = load(e, (t, c)) * inverse
             store(e, (t, c), x)
+            prefetch_to_write(e, (t + 8, c))  # other cores may hold the last gradient's rows
             if linked:
                 store(alpha, (t, c), load(alpha, (t, c)) * x if t > 0 else x)
         product *= z

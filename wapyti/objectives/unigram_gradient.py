@@ -114,8 +114,7 @@ def _gather(
         for b in range(blocks.tasks[task], stop):
             # Most lists are short and their rows far apart, so waiting for memory is the cost.
             later = blocks.owners[b + 3 * LOOKAHEAD if b + 3 * LOOKAHEAD < stop else b]
-            if tokens.starts[later] < len(tokens.ids):
-                prefetch(tokens.ids, tokens.starts[later])
+            prefetch(tokens.ids, tokens.starts[later])
             soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < stop else b]
             k, end = tokens.starts[soon], tokens.starts[soon + 1]
             for j in range(

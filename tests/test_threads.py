@@ -1,0 +1,94 @@
+"""Sharing a kernel's tasks among threads."""
+
+import os
+import time
+
+import numba
+import numpy as np
+import pytest
+
+from wapyti import capacity
+from wapyti.compiled import tasks
+from wapyti.compiled.threads import Team
+from wapyti.objectives.screening import _close_up
+from wapyti.objectives.uniform_pairs import COLUMNS, _total
+
+
+def times_done(team, n_tasks):
+    ones = np.ones((1, n_tasks * COLUMNS), np.float32)
+    total = np.zeros(n_tasks * COLUMNS, np.float32)
+    team.run(_total, n_tasks, ones, total)
+    return set(total.tolist())
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 16])
+def test_every_task_is_done_once(size):
+    team = Team(size)
+    for run, n_tasks in enumerate(np.random.default_rng(size).integers(1, 40, 1000).tolist()):
+        assert times_done(team, n_tasks) == {1}
+        if run % 100 == 0:
+            time.sleep(0.01)  # the workers fall asleep
+
+
+def serve_alone(kernel, n_tasks, *args):
+    """As if only the last of three threads ever got a core. Returns whether the kernel raised."""
+    queue, sleepers = tasks.make_queue(3), np.empty(3, np.int64)
+    kernel(queue, *args)
+    assert sleepers[: tasks.offer(queue, 3, n_tasks, sleepers)].tolist() == [1, 2]
+    tasks.serve(queue, 2, 0)
+    return tasks.close(queue, 3)
+
+
+def test_a_worker_replays_the_call_and_helps_the_other_seats():
+    sums = np.arange(14 * COLUMNS, dtype=np.float32).reshape(2, -1)
+    total = np.zeros(7 * COLUMNS, np.float32)
+    assert not serve_alone(_total, 7, sums, total)
+    assert np.array_equal(total, sums.sum(axis=0))
+
+
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="only then can a kernel raise")
+def test_a_failure_on_a_worker_is_reported():
+    bounds, too_short = np.arange(4), np.zeros(1, np.int32)
+    assert serve_alone(_close_up, 3, bounds, too_short, bounds, np.zeros(3, np.int64))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_team_works_in_a_forked_child():
+    team = Team(3)
+    times_done(team, 9)
+    if (child := os.fork()) == 0:
+        os._exit(times_done(team, 9) != {1})
+    assert os.waitpid(child, 0)[1] == 0
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_jobs_may_nest_and_keep_their_order(size):
+    team = Team(size)
+
+    def row(i):
+        return lambda: team.together(*(lambda j=j: (i, j) for j in range(4)))
+
+    assert team.together(*map(row, range(3))) == [[(i, j) for j in range(4)] for i in range(3)]
+    with pytest.raises(ZeroDivisionError):
+        team.together(lambda: 1 / 0, lambda: 1)
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 64),
+        ({"cpu.max": "max 100000\n"}, 64),
+        ({"cpu.max": "250000 100000\n"}, 3),
+        ({"cpu.max": "9000000 100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+    ],
+)
+def test_the_default_team_fits_a_containers_quota(files, expected, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(capacity, "_GROUP", tmp_path)
+    monkeypatch.setattr(capacity, "_quota", capacity._quota.__wrapped__)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert Team(None).size == expected
