@@ -120,7 +120,8 @@ class Likelihood:
             np.empty(self._block, np.float32),
         )
 
-    def evaluate(self, weights: Weights) -> Loss:
+    def evaluate(self, weights: Weights, for_gradient: bool = True) -> Loss:
+        """Without `for_gradient`, `gradient` must not follow."""
         n_tasks, (corpus, bundles) = len(self._tasks) - 1, self._bundled
         sizes = self.n_observations, self.n_labels
         unigrams, self._pairs = make_tables(weights, *sizes, self.team, bundles)
@@ -128,8 +129,8 @@ class Likelihood:
             old._replace(transitions=refilled(old.transitions, self._pairs))
             for old in self._scratch or map(self._make_scratch, self._windows)
         ]
-        summed = self._uniform and self.wants is not Wants.ERRORS
-        self._pair_sums = aligned(n_tasks * summed, 2 * self._block, np.float32)
+        summed = self._uniform and self._block > 0 and self.wants is not Wants.ERRORS
+        self._pair_sums = aligned(n_tasks * summed, 2 * self._block * for_gradient, np.float32)
         totals = np.zeros((n_tasks, 3))
         work = self._tasks, corpus, unigrams, self.blank, *self.wants.value, self._pair_sums
         self.team.run(_evaluate, n_tasks, *work, self.predicted, totals, each=self._scratch)
@@ -174,7 +175,7 @@ def _evaluate(
     transitions, residuals = scratch.transitions, scratch.residuals
     for task in claim(queue):
         bounds = corpus.bounds[tasks[task] : tasks[task + 1] + 1]
-        if pair_sums.size:
+        if len(pair_sums):
             residuals.window[0] = bounds[0]
         total, wrong_tokens, wrong_sequences = 0.0, 0, 0
         for s in range(tasks[task], tasks[task + 1]):

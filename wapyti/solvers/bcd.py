@@ -91,7 +91,7 @@ def solve(
                 stale = False
                 yield None
         weights = sparse_weights(tables)
-        loss = objective.evaluate(weights)
+        loss = objective.evaluate(weights, for_gradient=False)
         stale = True  # evaluating has overwritten the residuals, with other rounding
         yield Iterate(
             weights, loss.value + penalty(weights, options.rho1, options.rho2, team), loss, None

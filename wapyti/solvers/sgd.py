@@ -74,7 +74,7 @@ def solve(
             _descend(order[part], rates[part], owed[part], *work)
             yield None
         weights, epoch = _weights(tables, memory), epoch + 1
-        loss = objective.evaluate(weights)
+        loss = objective.evaluate(weights, for_gradient=False)
         yield Iterate(weights, loss.value + penalty(weights, options.rho1, 0, team), loss, None)
 
 
