@@ -41,6 +41,9 @@ class CachedKernel(CPUDispatcher):
                     self._build(name, sig)
             return self.overloads[tuple(sig)].entry_point
 
+    def _compilation_chain_init_hook(self) -> None:
+        """numba would search all packages for its plug-ins. It does that anyway if it compiles."""
+
     def _file_name(self, sig: Any) -> str:
         module = self.py_func.__module__
         host = self.targetctx.codegen().magic_tuple()

@@ -6,7 +6,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numba.np.arrayobj import populate_array
 
 I64 = ir.IntType(64)
 LOCAL = 64  # entries in a local array
@@ -160,6 +159,8 @@ def print_fixed(_: Any, out: Any, at: Any, decimals: Any, x: Any) -> Any:
 
 
 def _vector(context: Any, builder: Any, dtype: Any, data: Any, length: Any) -> Any:
+    from numba.np.arrayobj import populate_array  # slow to import, and cached kernels need none
+
     size = I64(context.get_abi_sizeof(context.get_data_type(dtype)))
     array = context.make_array(types.Array(dtype, 1, "C"))(context, builder)
     populate_array(array, data, [length], [size], size, meminfo=None)
