@@ -7,7 +7,7 @@ import pytest
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import BLOCK_BITS, Weights, no_weights
-from wapyti.objectives import pair_gradient, unigram_gradient
+from wapyti.objectives import pair_gradient, pieces, unigram_gradient
 from wapyti.objectives.bundles import bundle
 from wapyti.objectives.grouping import group_places
 from wapyti.objectives.likelihood import Likelihood
@@ -140,13 +140,15 @@ def test_bundles_change_nothing():
 
 @pytest.mark.parametrize("threshold", [0.0, 0.5, np.inf])
 @pytest.mark.parametrize("form", ["bundled", "real"])
-def test_long_lists_are_summed_in_pieces(threshold, form, monkeypatch):
-    monkeypatch.setattr(unigram_gradient, "TASK_COST", 1)
+@pytest.mark.parametrize("limit", ["TASK_COST", "STRETCH_BYTES"])
+def test_long_lists_are_summed_in_pieces(threshold, form, limit, monkeypatch):
+    monkeypatch.setattr(pieces, limit, 2000 if limit == "STRETCH_BYTES" else 1)
+    monkeypatch.setattr(pieces, "FEWEST_TOKENS", 5)
     problem = bundled_problem() if form == "bundled" else naive.generate(0, 3, 3, n=400, real=True)
     objective, weights = evaluate(problem, threads=2)[0], problem.weights(np.float32)
     got, wanted = objective.gradient(weights, threshold), naive.gradient(problem)
     chosen = problem.dense(got.keys, 1) > 0
-    assert len(objective._gradients[0].all_pieces) > 20
+    assert len(objective._gradients[0].pieces.members.starts) > 50
     assert chosen[(problem.dense(*weights) != 0) | (np.abs(wanted) > threshold + 1e-3)].all()
     assert problem.dense(*got[:2])[chosen] == pytest.approx(wanted[chosen], abs=5e-4)
 

@@ -19,7 +19,7 @@ SHORT = 12  # tokens
 
 
 class Index:
-    """`tokens` has a row per observation, and `members` one per bundle.
+    """`tokens` has a row per observation, and `members` one per bundle, or piece of one.
 
     `kind` is 0 for unigram weights or PAIR, and `width` is a block's.
     """

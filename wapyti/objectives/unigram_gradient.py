@@ -9,15 +9,17 @@ from itertools import pairwise
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import NO_VALUES, Rows, stack_rows, starts_of, take_rows, transpose
+from wapyti.compiled.rows import Rows, take_rows, transpose
 from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.sweeps import ROWS_AHEAD, add_moments
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.lattice.scores import fill
+from wapyti.limits import TOKENS
+from wapyti.objectives.pieces import cut
 from wapyti.objectives.residuals import Residuals
-from wapyti.objectives.screening import TASK_COST, Index
+from wapyti.objectives.screening import Index
 from wapyti.objectives.selection import Blocks, Selection
 
 BYTES_PER_THREAD = 1 << 21  # of dense gradient held at once
@@ -26,21 +28,16 @@ RUN = 64  # tokens at a time, so that their rows are read once however wide they
 
 
 class UnigramGradient:
-    """A bundle's tokens are summed first, in pieces that threads can share. So are those of an
-    observation with more than `longest`. `heaviest` is the largest sample weight."""
+    """`members` are the bundles', and `heaviest` is the largest sample weight."""
 
     def __init__(
         self, rows: Rows, members: Rows, n_observations: int, residuals: Residuals, heaviest: float
     ) -> None:
         self.residuals, self.heaviest = residuals, heaviest
         self.stride = residuals.unigrams.shape[1]
-        self.longest = max(TASK_COST // self.stride, RUN)
         tokens = transpose(rows, n_observations + len(members.starts) - 1)
-        self.pieces, members = _cut(tokens, members, n_observations, self.longest)
-        costs = starts_of(np.diff(self.pieces.starts)[::2])
-        self.piece_tasks = split_by_cost(costs, self.longest)
-        self.index = Index(tokens, members, n_observations, self.stride, 0)
-        self.all_pieces = np.arange(0, len(self.pieces.starts), 2)
+        self.pieces = cut(tokens, members, n_observations, residuals.unigrams)
+        self.index = Index(tokens, self.pieces.members, n_observations, self.stride, 0)
 
     @cached_property
     def _everyone(self) -> Array:
@@ -52,41 +49,32 @@ class UnigramGradient:
             owners, tasks = self._everyone, index.tasks
         else:
             owners, tasks = index.screen(self.residuals.miss, out.kept, out.threshold, team)
-        if out.threshold == np.inf:  # only a few keys may be wanted, as in a cluster's second round
-            used = np.flatnonzero(np.bincount(take_rows(index.holders, owners).ids))
-            pieces = aligned(len(self.all_pieces), 2 * self.stride, np.float32)
-            bounds = np.searchsorted(used, self.piece_tasks)
-            pieces[used] = self._gathered(self.pieces, 2 * used, bounds, team).sums
-        else:
-            pieces = self._gathered(self.pieces, self.all_pieces, self.piece_tasks, team).sums
+        sums = self._sum_pieces(owners if out.threshold == np.inf else None, team)
         most = BYTES_PER_THREAD * team.size / (8 * self.stride)
         for first, last in pairwise(split_by_cost(tasks, most).tolist()):
-            group = tasks[first : last + 1]
-            blocks = self._gathered(
-                index.tokens, owners[group[0] : group[-1]], group - group[0], team
+            low, high, bounds = tasks[first], tasks[last], tasks[first : last + 1]
+            blocks = self._sum(
+                index.tokens, self.pieces.longest, owners[low:high], bounds - low, team
             )
-            index.add_bundles(blocks, pieces, team)
+            index.add_bundles(blocks, sums, team)
             out.add(blocks)
 
-    def _gathered(self, tokens: Rows, owners: Array, tasks: Array, team: Team) -> Blocks:
+    def _sum_pieces(self, owners: Array | None, team: Team) -> Array:
+        """If only a few `owners` are wanted, as in a cluster's second round, then only theirs."""
+        tokens, tasks = self.pieces.tokens, self.pieces.tasks
+        if owners is None:
+            return self._sum(tokens, TOKENS, np.arange(0, len(tokens.starts), 2), tasks, team).sums
+        used = np.flatnonzero(np.bincount(take_rows(self.index.holders, owners).ids))
+        sums = aligned(len(tokens.starts) // 2, 2 * self.stride, np.float32)
+        sums[used] = self._sum(tokens, TOKENS, 2 * used, np.searchsorted(used, tasks), team).sums
+        return sums
+
+    def _sum(self, tokens: Rows, longest: int, owners: Array, tasks: Array, team: Team) -> Blocks:
         sums = aligned(len(owners), 2 * self.stride, np.float32)
         blocks = Blocks(sums, owners, tasks, 0, self.stride)
-        work = tokens, self.longest, self.residuals.unigrams, 1 / self.heaviest, blocks
+        work = tokens, longest, self.residuals.unigrams, 1 / self.heaviest, blocks
         team.run(_gather, len(tasks) - 1, *work)
         return blocks
-
-
-def _cut(tokens: Rows, members: Rows, n_observations: int, longest: int) -> tuple[Rows, Rows]:
-    """The pieces' tokens, in the even rows, and each piece's observations."""
-    long = np.flatnonzero(np.diff(tokens.starts[: n_observations + 1]) > longest).astype(np.int32)
-    members = stack_rows([Rows(np.arange(len(long) + 1), long, NO_VALUES), members])
-    lists = np.concatenate([long, np.arange(n_observations, len(tokens.starts) - 1)])
-    firsts, ends = tokens.starts[lists], tokens.starts[lists + 1]
-    counts = -((firsts - ends) // longest)
-    which = np.arange(len(lists)).repeat(counts)
-    firsts = firsts[which] + longest * (np.arange(len(which)) - starts_of(counts)[which])
-    edges = np.column_stack([firsts, np.minimum(firsts + longest, ends[which])]).ravel()
-    return tokens._replace(starts=edges), take_rows(members, which)
 
 
 @inline
