@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from wapyti.evaluation import evaluate, evaluate_file
     from wapyti.plots import plot_training
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 __all__ = [
     "ClusterError",
     "DataError",
