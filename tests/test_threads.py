@@ -46,6 +46,16 @@ def test_a_worker_replays_the_call_and_helps_the_other_seats():
     assert np.array_equal(total, sums.sum(axis=0))
 
 
+def test_an_idle_worker_waits_by_the_clock_and_then_sleeps():
+    queue, sleepers = tasks.make_queue(2), np.empty(2, np.int64)
+    tasks.offer(queue, 2, 0, sleepers)
+    tasks.close(queue, 2)
+    start = time.monotonic_ns()
+    tasks.serve(queue, 1, 20_000_000)
+    assert time.monotonic_ns() - start >= 20_000_000
+    assert tasks.offer(queue, 2, 0, sleepers) == 1
+
+
 @pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="only then can a kernel raise")
 def test_a_failure_on_a_worker_is_reported():
     bounds, too_short = np.arange(4), np.zeros(1, np.int32)

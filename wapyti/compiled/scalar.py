@@ -1,5 +1,6 @@
 """Machine operations on single values that numba does not expose."""
 
+import time
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +13,7 @@ LOCAL = 64  # entries in a local array
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], span: int) -> Any:
-    """A pointer to `span` items from array[index]. Checked under NUMBA_BOUNDSCHECK, if any."""
+    """A pointer to `span` items from array[index]. NUMBA_BOUNDSCHECK checks a span above 0."""
     view = context.make_array(kind)(context, builder, array)
     if checked := bool(context.enable_boundscheck and span):
         last = [*index[:-1], builder.add(index[-1], I64(span - 1))]
@@ -96,6 +97,21 @@ def give_way(_: Any) -> Any:
         builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
 
     return types.void(), build
+
+
+@intrinsic
+def nanoseconds(_: Any) -> Any:
+    """The time on a clock that never goes back."""
+
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        i32, now = ir.IntType(32), cgutils.alloca_once(builder, I64, size=2)
+        kind = ir.FunctionType(i32, [i32, now.type])
+        read = cgutils.get_or_insert_function(builder.module, kind, "clock_gettime")
+        builder.call(read, [i32(time.CLOCK_MONOTONIC), now])
+        whole, rest = (builder.load(builder.gep(now, [I64(i)])) for i in (0, 1))
+        return builder.add(builder.mul(whole, I64(10**9)), rest)
+
+    return types.int64(), build
 
 
 def emit_prefetch(builder: Any, pointer: Any, to_write: bool = False) -> None:

@@ -18,7 +18,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.scalar import I64, address, give_way, peek, swap_if
+from wapyti.compiled.scalar import I64, address, give_way, nanoseconds, peek, swap_if
 
 # A queue is int64 words: a seat per thread, the caller's first. A kernel sees it from its own seat.
 NEXT, END = 0, 1  # the seat's tasks
@@ -26,6 +26,7 @@ LINK, HELPING = 2, 3  # the distances to the next seat, and to the one whose tas
 FAILED, N_RECORDS = 4, 5  # used in the first seat only
 STATE = 16  # a worker's, on a cache line of its own
 RECORD, SEAT = 32, 1024  # a record is a function's address, then its arguments
+LAST_TASK = 200_000  # nanoseconds within which a worker that has a core is likely to end
 CLOSED = -1  # as the first seat's END
 ASLEEP, IDLE, CALLED, BUSY = range(4)
 
@@ -66,10 +67,12 @@ def offer(queue: Array, n_seats: int, n_tasks: int, sleepers: Array) -> int:
 @kernel
 def close(queue: Array, n_seats: int) -> bool:
     """Wait for the workers that have begun. Returns whether the kernel raised on one of them."""
+    due = nanoseconds() + LAST_TASK
     for seat in range(1, n_seats):
         swap_if(queue, seat * SEAT + STATE, CALLED, IDLE)  # it would find no task left
         while peek(queue, seat * SEAT + STATE) == BUSY:
-            give_way()
+            if nanoseconds() > due:  # on a busy machine, giving way costs a whole time slice
+                give_way()
     failed = queue[FAILED] != 0
     queue[END], queue[LINK], queue[HELPING], queue[N_RECORDS], queue[FAILED] = CLOSED, 0, 0, 0, 0
     return failed
@@ -77,18 +80,17 @@ def close(queue: Array, n_seats: int) -> bool:
 
 @kernel
 def serve(queue: Array, seat: int, patience: int) -> None:
-    """Work at a seat, until it has had no call so many times in a row."""
-    state, idle = seat * SEAT + STATE, 0
+    """Work at a seat, until it has had no call for so many nanoseconds."""
+    state, due = seat * SEAT + STATE, nanoseconds() + patience
     while peek(queue, state) != ASLEEP:
         if peek(queue, state) == CALLED and swap_if(queue, state, CALLED, BUSY):
             record = min(seat, queue[N_RECORDS]) * SEAT + RECORD
             if _replay(queue[record:], queue[seat * SEAT :]):
                 queue[FAILED] = 1
             swap_if(queue, state, BUSY, IDLE)
-            idle = 0
-        elif idle < patience:
+            due = nanoseconds() + patience
+        elif nanoseconds() < due:
             give_way()
-            idle += 1
         elif swap_if(queue, state, IDLE, ASLEEP):
             return
 
@@ -146,7 +148,7 @@ class _ClaimsModel(models.PrimitiveModel):
 def claim(_: Any, queue: Any) -> Any:
     """`for task in claim(queue)` takes tasks until none is left.
 
-    A kernel does this once, in its own body, and `queue` is its first argument.
+    Every call of the kernel must reach this, once, in its own body, and `queue` is its first argument.
     """
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:

@@ -15,7 +15,7 @@ from wapyti.capacity import cores
 from wapyti.compiled.jit import Array
 from wapyti.compiled.tasks import close, lone_queue, make_queue, offer, serve
 
-PATIENCE = 2000  # looks before an idle worker goes to sleep: about 2 ms
+PATIENCE = 2_000_000  # nanoseconds before an idle worker goes to sleep
 
 
 class Team:

@@ -98,6 +98,6 @@ def fit(
 
 def _count_active(iterate: Iterate, options: Options, team: Team) -> int:
     sizes = measure(iterate.weights, team)
-    if not (math.isfinite(iterate.objective) and sizes.l1 < WEIGHT):  # no file could hold it
+    if not (math.isfinite(iterate.objective) and sizes.l1 < WEIGHT):  # the limit of model files
         raise OptionError(f"{options.algo} diverged; lower its step size or rescale the features")
     return sizes.active
