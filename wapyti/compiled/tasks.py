@@ -148,7 +148,7 @@ class _ClaimsModel(models.PrimitiveModel):
 def claim(_: Any, queue: Any) -> Any:
     """`for task in claim(queue)` takes tasks until none is left.
 
-    Every call of the kernel must reach this, once, in its own body, and `queue` is its first argument.
+    `queue` is the kernel's first argument. Every call must reach this once, in the kernel itself.
     """
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
