@@ -168,6 +168,14 @@ def test_without_l1_the_keys_are_shared_only_if_they_are_right(n_labels, pairs):
         assert np.array_equal(kept.keys, keys)
 
 
+def test_sets_that_seldom_recur_are_cached_by_position():
+    problem = naive.generate(5, 3, 4, n=100, n_observations=60)
+    objective, loss = evaluate(problem)
+    assert len(objective._bundled[0].links.positions) == len(objective.corpus.gold)
+    assert loss.value == pytest.approx(naive.loss(problem), rel=1e-6)
+    assert full_gradient(problem, objective) == pytest.approx(naive.gradient(problem), abs=1e-4)
+
+
 def test_flags_are_bundled_apart_from_words():
     random = np.random.default_rng(0)
     words, flags = random.zipf(1.2, (20000, 2)) % 5000, random.integers(2, size=(20000, 6))

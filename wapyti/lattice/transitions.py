@@ -9,12 +9,13 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.rows import NO_VALUES, Rows
-from wapyti.compiled.scalar import flatten
-from wapyti.compiled.simd import LANES, aligned, load, store
-from wapyti.lattice.scores import exponentiate, fill, row_max, row_min
+from wapyti.compiled.scalar import flatten, prefetch
+from wapyti.compiled.simd import LANES, aligned, load, store, vexp
+from wapyti.lattice.scores import fill, row_max, row_min
 from wapyti.lattice.table import Table, add_columns
 
 CACHE_BYTES = 1 << 25
+FEWEST_SLOTS = 64
 MANY_LABELS = 33  # from which Viterbi gains by leaving out hopeless ones
 
 
@@ -24,10 +25,11 @@ class Links(NamedTuple):
     rows: Rows  # each token's pair observations
     sets: Array  # int32 [tokens]: tokens with one number have equal rows
     n_sets: int
+    positions: Array = np.empty(0, np.int32)  # see `cached_by_position`
 
 
 class Transitions(NamedTuple):
-    """One thread's cache. Set s lives in slot s % len(held)."""
+    """One thread's cache. Set s lives in slot s % len(held), unless the links have positions."""
 
     links: Links
     table: Table
@@ -47,7 +49,7 @@ def make_transitions(
     """A cache that holds a whole sequence of `longest` tokens, memory permitting."""
     stride, dtype = table.stride, table.values.dtype
     affordable = max(1, CACHE_BYTES // (stride * stride * dtype.itemsize))
-    slots = min(links.n_sets, affordable, max(2 * longest, 64))
+    slots = min(links.n_sets, affordable, max(2 * longest, FEWEST_SLOTS))
     matrices = aligned((1 + exps) * slots, stride * stride, dtype).reshape(-1, stride, stride)
     matrices[:, n_labels:] = 0
     held, shifts = np.full(slots, -1), np.zeros(links.n_sets, dtype)
@@ -56,6 +58,17 @@ def make_transitions(
     logs, rest = matrices[:slots], matrices[slots:]
     labels = np.arange(2 * stride, dtype=np.uint32)
     return Transitions(links, table, base, held, logs, rest, shifts, n_labels, ranges, labels)
+
+
+def cached_by_position(links: Links, bounds: Array) -> Links:
+    """If sets seldom recur, a token's place in its sequence picks the slot.
+
+    A sequence's matrices then never evict each other, and few slots are in use.
+    """
+    if links.n_sets <= max(len(links.sets) // 4, FEWEST_SLOTS):
+        return links
+    positions = np.arange(len(links.sets)) - bounds[:-1].repeat(np.diff(bounds))
+    return links._replace(positions=positions.astype(np.int32))
 
 
 def refilled(transitions: Transitions, table: Table) -> Transitions:
@@ -67,13 +80,18 @@ def refilled(transitions: Transitions, table: Table) -> Transitions:
 @inline
 def fetch(transitions: Transitions, token: int) -> int:
     """The slot that holds the matrix leading into `token`."""
-    wanted = transitions.links.sets[token]
-    slot = 0
-    if len(transitions.held) > 1:
-        slot = wanted % len(transitions.held)
-    if transitions.held[slot] != wanted:
+    slot = _slot_of(transitions, token)
+    if transitions.held[slot] != transitions.links.sets[token]:
         _build(transitions, token, slot)
     return slot
+
+
+@inline
+def _slot_of(transitions: Transitions, token: int) -> int:
+    links, n_slots = transitions.links, len(transitions.held)
+    if n_slots == 1:
+        return 0
+    return (links.positions[token] if len(links.positions) else links.sets[token]) % n_slots
 
 
 @helper
@@ -88,7 +106,8 @@ def _build(transitions: Transitions, token: int, slot: int) -> None:
     add_columns(logs, transitions.table, links.rows, token, 0)
     if len(transitions.exps):
         exps = flatten(transitions.exps[slot][: transitions.n_labels])
-        transitions.shifts[links.sets[token]] = exponentiate(exps, logs)[0]
+        shift = transitions.shifts[links.sets[token]] = row_max(logs)
+        exponentiate_matrix(exps, logs, shift, transitions.table, links.rows, token + 1, 0)
     for p in range(transitions.n_labels if len(transitions.ranges) else 0):
         row = transitions.logs[slot, p]
         transitions.ranges[0, p], transitions.ranges[1, p] = row_min(row), row_max(row)
@@ -96,7 +115,30 @@ def _build(transitions: Transitions, token: int, slot: int) -> None:
 
 
 @inline
+def exponentiate_matrix(
+    exps: Array, logs: Array, shift: float, table: Table, rows: Rows, later: int, column: int
+) -> None:
+    """exps = exp(logs - shift). Memory would sit idle, so it fetches a `later` token's blocks."""
+    ids = rows.ids[:0]
+    if later + 1 < len(rows.starts):
+        ids = rows.ids[rows.starts[later] : rows.starts[later + 1]]
+    first, second = _dense_slot(table, ids, 0), _dense_slot(table, ids, 1)
+    third, fourth = _dense_slot(table, ids, 2), _dense_slot(table, ids, 3)
+    for c in range(0, len(logs), LANES):
+        store(exps, c, vexp(load(logs, c) - shift))
+        prefetch(table.blocks, (first, column + c))
+        prefetch(table.blocks, (second, column + c))
+        prefetch(table.blocks, (third, column + c))
+        prefetch(table.blocks, (fourth, column + c))
+
+
+@inline
+def _dense_slot(table: Table, ids: Array, i: int) -> int:
+    return max(table.slots[ids[i]], 0) if i < len(ids) else 0
+
+
+@inline
 def forget(transitions: Transitions, first: int, end: int) -> None:
     """Drop the matrices of these tokens, whose weights have changed."""
     for token in range(first, end if len(transitions.held) else first):
-        transitions.held[transitions.links.sets[token] % len(transitions.held)] = -1
+        transitions.held[_slot_of(transitions, token)] = -1

@@ -15,7 +15,13 @@ from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.features.corpus import UNKNOWN, Corpus
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, make_tables
-from wapyti.lattice.transitions import Links, Transitions, make_transitions, refilled
+from wapyti.lattice.transitions import (
+    Links,
+    Transitions,
+    cached_by_position,
+    make_transitions,
+    refilled,
+)
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
 from wapyti.objectives.best_path import find_best_path
@@ -82,9 +88,8 @@ class Likelihood:
             partial(bundle, corpus.unigrams, n, room, team),
             partial(bundle, corpus.links.rows, n, room // self.n_labels, team),
         )
-        corpus = corpus._replace(
-            unigrams=unigrams.rows, links=corpus.links._replace(rows=pairs.rows)
-        )
+        links = cached_by_position(corpus.links._replace(rows=pairs.rows), corpus.bounds)
+        corpus = corpus._replace(unigrams=unigrams.rows, links=links)
         return corpus, (unigrams.members, pairs.members)
 
     @cached_property

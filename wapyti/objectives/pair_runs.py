@@ -7,12 +7,11 @@ import numpy as np
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import Rows, take_rows, transpose
 from wapyti.compiled.scalar import prefetch
-from wapyti.compiled.simd import LANES, load, store, vexp
 from wapyti.compiled.tasks import claim
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table, add_columns
-from wapyti.lattice.transitions import Links
+from wapyti.lattice.transitions import Links, exponentiate_matrix
 from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
 
 LOOKAHEAD = 4  # tokens
@@ -79,6 +78,8 @@ def form_matrices(
                 built = links.sets[first]
                 fill(logs, 0.0)
                 add_columns(logs, table, links.rows, first, stage.low * table.stride)
-                for c in range(0, len(logs), LANES):
-                    store(exps, c, vexp(load(logs, c) - shifts[built]))
+                later = runs.tokens[min(end, len(runs.tokens) - 1)]
+                exponentiate_matrix(
+                    exps, logs, shifts[built], table, links.rows, later, stage.low * table.stride
+                )
             sum_pair_residuals(stage.matrices[row], logs, exps, stage.low, tokens, residuals)
