@@ -18,7 +18,7 @@ from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table
 from wapyti.lattice.weights import LABEL_BITS, PAIR
 from wapyti.objectives.pair_runs import Runs, Stage, form_matrices, make_runs
-from wapyti.objectives.residuals import Residuals
+from wapyti.objectives.residuals import Residuals, gold_variance
 from wapyti.objectives.screening import Index
 from wapyti.objectives.selection import Blocks, Selection
 
@@ -87,7 +87,9 @@ class PairGradient:
             team.run(form_matrices, n_tasks, *work, each=scratch)
             team.run(_gather, len(tasks) - 1, tasks, runs.of, stage, cursors, sums)
         blocks = Blocks(sums, owners, tasks, 0, self.stride)
-        team.run(_add_curvature, len(tasks) - 1, blocks, runs, self.index.tokens, low)
+        team.run(
+            _add_curvature, len(tasks) - 1, blocks, runs, self.residuals, self.index.tokens, low
+        )
         return sums
 
 
@@ -114,7 +116,9 @@ def _gather(
 
 
 @kernel
-def _add_curvature(queue: Array, blocks: Blocks, runs: Runs, tokens: Rows, low: int) -> None:
+def _add_curvature(
+    queue: Array, blocks: Blocks, runs: Runs, residuals: Residuals, tokens: Rows, low: int
+) -> None:
     """It is the gradient, plus the variances at gold pairs. Also clears owners that have no run."""
     width = blocks.sums.shape[1] // 2
     for task in claim(queue):
@@ -128,4 +132,6 @@ def _add_curvature(queue: Array, blocks: Blocks, runs: Runs, tokens: Rows, low: 
                 t = np.uint32(tokens.ids[k])
                 cell = runs.cells[t] - low * blocks.stride
                 if 0 <= cell < width:
-                    row[np.uint64(width + cell)] += value_of(tokens, k) * runs.variances[t]
+                    row[np.uint64(width + cell)] += value_of(tokens, k) * gold_variance(
+                        residuals, t
+                    )

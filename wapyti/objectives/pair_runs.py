@@ -6,13 +6,14 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import Rows, take_rows, transpose
-from wapyti.compiled.scalar import prefetch
+from wapyti.compiled.scalar import prefetch, prefetch_to_write
+from wapyti.compiled.simd import LANES
 from wapyti.compiled.tasks import claim
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table, add_columns
 from wapyti.lattice.transitions import Links, exponentiate_matrix
-from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
+from wapyti.objectives.residuals import Residuals, sum_pair_residuals
 
 LOOKAHEAD = 4  # tokens
 
@@ -22,7 +23,6 @@ class Runs(NamedTuple):
     starts: Array  # run r is tokens[starts[r]:starts[r + 1]]
     of: Rows  # each observation's and bundle's runs; the values are float32, and never left out
     cells: Array  # int32 [all tokens]: where the gold pair lies in a matrix, or -1
-    variances: Array  # float32 [all tokens]: `gold_variance`, once the run's matrix is formed
 
 
 class Stage(NamedTuple):
@@ -46,7 +46,7 @@ def make_runs(corpus: Corpus, n_ids: int, residuals: Residuals) -> Runs:
     cells = before * residuals.unigrams.shape[1] + gold
     cells[~inner | (before < 0) | (gold < 0)] = -1
     starts = np.append(np.flatnonzero(opens), len(tokens))
-    return Runs(tokens, starts, of._replace(values=values), cells, np.zeros(len(gold), np.float32))
+    return Runs(tokens, starts, of._replace(values=values), cells)
 
 
 @kernel
@@ -67,8 +67,8 @@ def form_matrices(
         for row in range(n * task // n_tasks, n * (task + 1) // n_tasks):
             start, end = runs.starts[stage.first + row], runs.starts[stage.first + row + 1]
             tokens, first = runs.tokens[start:end], runs.tokens[start]
-            for t in tokens:
-                runs.variances[t] = gold_variance(residuals, t)
+            for c in range(0, len(logs), 2 * LANES):  # other cores may hold the last stage's row
+                prefetch_to_write(stage.matrices, (row, c))
             if residuals.n_lattices:
                 for t in runs.tokens[start + LOOKAHEAD : end + LOOKAHEAD]:
                     for factors in (residuals.before, residuals.ahead):
