@@ -132,6 +132,5 @@ def _add_curvature(
                 t = np.uint32(tokens.ids[k])
                 cell = runs.cells[t] - low * blocks.stride
                 if 0 <= cell < width:
-                    row[np.uint64(width + cell)] += value_of(tokens, k) * gold_variance(
-                        residuals, t
-                    )
+                    variance = gold_variance(residuals, tokens.ids[k])
+                    row[np.uint64(width + cell)] += value_of(tokens, k) * variance
