@@ -36,6 +36,7 @@ WORKLOADS = {
     "table": Workload("grobid-table", "grobid-table", 10, GROBID_FLAGS),
     "bcd": Workload("grobid-date", "grobid-date", 8, "-a bcd -w 0 -i 100"),
 }
+THREAD_RUNS = 5
 SMALL_TEST_SETS = ("grobid", "czech")
 
 
@@ -54,11 +55,12 @@ def beside_wapiti(bench: Bench, name: str) -> Iterator[Result]:
 
 
 def threads(bench: Bench, name: str) -> Iterator[Result]:
-    """The iterations alone, by the clock in the training log."""
-    measures = []
-    for count in 1, 2:
+    """The iterations alone, by the clock in the training log: medians of alternating runs."""
+    runs: dict[int, list[Measure]] = {1: [], 2: []}
+    for count in (1, 2) * THREAD_RUNS:
         whole, log = train_ours(bench, WORKLOADS[name], bench.work / "threads.wapyti", count)
-        measures.append(replace(whole, seconds=logged(r"time=\S+/([\d.]+)s", log)[-1]))
+        runs[count].append(replace(whole, seconds=logged(r"time=\S+/([\d.]+)s", log)[-1]))
+    measures = [sorted(own, key=lambda m: m.seconds)[THREAD_RUNS // 2] for own in runs.values()]
     yield Result(f"threads-{name}", measures[1], measures[0], "wapyti -t 1", target=1.7)
 
 
