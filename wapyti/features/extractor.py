@@ -123,10 +123,8 @@ class Extractor:
         edges, n = tokens.edges, min(len(places), STRINGS_AT_ONCE)
         longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
         longest = len(self._text) + self._most_markers * longest + SLACK
-        text, ranges = (
-            np.empty(longest + n * BYTES_PER_STRING, np.uint8),
-            np.empty((2, n), np.int64),
-        )
+        text = np.empty(longest + n * BYTES_PER_STRING, np.uint8)
+        ranges = np.empty((2, n), np.int64)
         out, stack = Strings(text, ranges[0], ranges[1]), np.empty((EXPRESSION_ATOMS, 2), np.int64)
         ids, done = np.empty(len(places), np.int32), 0
         while done < len(places):
