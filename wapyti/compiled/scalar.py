@@ -57,14 +57,14 @@ def store_word(_: Any, text: Any, at: Any, word: Any) -> Any:
 
 
 @intrinsic
-def fetch_add(_: Any, words: Any, at: Any, amount: Any) -> Any:
-    """Add to the int64 words[at] atomically, and return what it held."""
+def fetch_add(_: Any, counter: Any, amount: Any) -> Any:
+    """Add to the int64 counter[0] atomically, and return what it held."""
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        pointer = item_address(context, builder, sig, args, 1)
-        return builder.atomic_rmw("add", pointer, args[2], "seq_cst")
+        pointer = address(context, builder, sig.args[0], args[0], [I64(0)], 1)
+        return builder.atomic_rmw("add", pointer, args[1], "monotonic")
 
-    return types.int64(words, at, types.int64), build
+    return types.int64(counter, types.int64), build
 
 
 @intrinsic

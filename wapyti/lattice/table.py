@@ -111,7 +111,7 @@ def _fill(
                 table.slots[observation_of(keys[begin])] = ~begin
             elif active:
                 if slot == claimed:
-                    slot = fetch_add(n_blocks, 0, batch)
+                    slot = fetch_add(n_blocks, batch)
                     claimed = slot + batch
                 table.slots[observation_of(keys[begin])] = slot
                 row = table.blocks[slot]

@@ -4,8 +4,6 @@ All then have one gradient. It is summed while evaluating, from lattices that ar
 cache and need not be kept.
 """
 
-from collections import Counter
-
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
@@ -13,7 +11,7 @@ from wapyti.compiled.scalar import flatten, local_array
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.transitions import Transitions, fetch
-from wapyti.lattice.weights import BLOCK_BITS, PAIR, observation_of
+from wapyti.lattice.weights import PAIR, observation_of
 from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
 from wapyti.objectives.selection import Blocks, Selection
 
@@ -54,15 +52,12 @@ def add_uniform_gradient(observations: Array, sums: Array, stride: int, out: Sel
     out.team.run(_total, -(-len(total) // COLUMNS), sums, total)
     half = len(total) // 2
     total[half:] += total[:half]
-    counts, keys = Counter(observations.tolist()), out.kept.keys
-    i = keys.searchsorted(PAIR)
-    while i < len(keys):  # a starting model may have weights for others
-        counts[int(observation_of(keys[i]))] += 0
-        i = keys.searchsorted((keys[i] >> BLOCK_BITS) + 1 << BLOCK_BITS)
-    owners, times = np.array(sorted(counts.items()), np.int64).reshape(-1, 2).T.copy()
+    known = observation_of(out.kept.keys[np.searchsorted(out.kept.keys, PAIR) :])
+    owners = np.union1d(observations, known[np.diff(known, prepend=-1) > 0])
+    counts = np.bincount(np.searchsorted(owners, observations), minlength=len(owners))
     step = max(1, BYTES_AT_ONCE // total.nbytes)
     for first in range(0, len(owners), step):
-        blocks = times[first : first + step, None].astype(np.float32) * total
+        blocks = np.outer(counts[first : first + step].astype(np.float32), total)
         tasks = np.array([0, len(blocks)])
         out.add(Blocks(blocks, owners[first : first + step], tasks, PAIR, stride))
 
