@@ -28,7 +28,7 @@ LAYERS = [
     "features",
     "lattice",
     "compiled",
-    "monitor capacity schemes options",
+    "monitor capacity options",
     "files",
     "limits errors",
 ]

@@ -9,8 +9,8 @@ import pytest
 
 from wapyti.cli.eval import command
 from wapyti.errors import DataError, OptionError
-from wapyti.evaluation import Counts, evaluate, evaluate_file, score
-from wapyti.schemes import SCHEMES
+from wapyti.evaluation.report import Counts, evaluate, evaluate_file, score
+from wapyti.evaluation.schemes import SCHEMES
 
 GOLD = [["B-a", "I-a", "O", "B-b"], ["B-a", "O"]]
 GUESS = [["B-a", "O", "O", "B-b"], ["B-a", "O"]]

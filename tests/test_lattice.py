@@ -4,7 +4,7 @@ import naive
 import numpy as np
 import pytest
 
-from wapyti.schemes import legal_moves, read_scheme, spans
+from wapyti.evaluation.schemes import legal_moves, read_scheme, spans
 from wapyti.tagging.decoder import Decoder, Settings
 
 # Label counts on both sides of the vector width and of each tile size, with a length to suit.

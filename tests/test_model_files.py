@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from wapyti.errors import ModelError, WapytiError
 from wapyti.features.columns import split
-from wapyti.model.dump import write_dump
-from wapyti.model.patch import apply_patch
-from wapyti.model.reading import parse_model
+from wapyti.model.formats.dump import write_dump
+from wapyti.model.formats.patch import apply_patch
+from wapyti.model.formats.wapiti_reader import parse_model
+from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.storage import load_model
-from wapyti.model.writing import write_model
 from wapyti.solvers.state_file import parse_state, write_state
 from wapyti.tagging.decoder import Decoder, Settings
 
@@ -88,7 +88,7 @@ def test_older_forms_are_read(old, new):
 
 
 def test_me_speaks_only_for_a_model_that_does_not_record_it(put):
-    assert parse_model(MODEL.replace(b"2/0/0", b"2/0"), "m", me=True).maxent
+    assert parse_model(MODEL.replace(b"2/0/0", b"2/0"), "m", me=True).by_line
     done = call("label", "--me", "-lm", put("m", MODEL), stdin=b"a\na\n")
     assert done.out == b"A\nA\n\n" and "--me has no effect" in done.log
 

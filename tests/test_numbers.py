@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from wapyti.features.numbers import parse_numbers
 from wapyti.features.strings import to_strings
-from wapyti.model.dump import write_dump
-from wapyti.model.reading import parse_model
-from wapyti.model.writing import write_model
+from wapyti.model.formats.dump import write_dump
+from wapyti.model.formats.wapiti_reader import parse_model
+from wapyti.model.formats.wapiti_writer import write_model
 
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 WEIGHTS = st.lists(st.floats(-1e30, 1e30) | st.integers(-9999, 9999).map(lambda n: n / 1000))

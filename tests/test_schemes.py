@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from wapyti.errors import OptionError
-from wapyti.schemes import detect_scheme, legal_moves, read_scheme, spans
+from wapyti.evaluation.schemes import detect_scheme, legal_moves, read_scheme, spans
 
 
 def entities(text, name="auto"):

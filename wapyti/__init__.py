@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from wapyti.estimators.crf import CRF as CRF  # not in __all__: it needs an extra
     from wapyti.estimators.labeler import SequenceLabeler
     from wapyti.estimators.segmenter import SequenceSegmenter
-    from wapyti.evaluation import evaluate, evaluate_file
+    from wapyti.evaluation.report import evaluate, evaluate_file
     from wapyti.plots import plot_training
 
 __version__ = "0.1.1"
@@ -52,8 +52,8 @@ _HOMES = {
     "SequenceLabeler": "estimators.labeler",
     "SequenceSegmenter": "estimators.segmenter",
     "cross_validate": "api.functions",
-    "evaluate": "evaluation",
-    "evaluate_file": "evaluation",
+    "evaluate": "evaluation.report",
+    "evaluate_file": "evaluation.report",
     "load": "api.functions",
     "plot_training": "plots",
     "train": "api.functions",

@@ -71,9 +71,9 @@ class Options:
         if self.partial is not None and self.algo == "svm":
             raise OptionError("svm needs every label: it cannot train with partial")
 
-    def check_model(self, kind: str, maxent: bool) -> None:
+    def check_model(self, kind: str, by_line: bool) -> None:
         """Refuse what a model of this type, perhaps a loaded one, cannot be trained with."""
-        if self.algo == "bcd" and (kind != "crf" or maxent):
+        if self.algo == "bcd" and (kind != "crf" or by_line):
             raise OptionError("bcd trains only the crf type, and not with --me")
         if kind == "memm" and (self.algo == "svm" or self.partial is not None):
             raise OptionError("a memm cannot be trained by svm or with partial labels")

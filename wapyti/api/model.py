@@ -17,12 +17,12 @@ from wapyti.features.strings import to_bytes, to_str
 from wapyti.files import Path, open_output
 from wapyti.lattice.weights import unpack
 from wapyti.limits import PRECISION
-from wapyti.model.dump import write_dump
+from wapyti.model.formats.dump import write_dump
+from wapyti.model.formats.patch import apply_patch
+from wapyti.model.formats.wapiti_reader import parse_model
+from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
-from wapyti.model.patch import apply_patch
-from wapyti.model.reading import parse_model
 from wapyti.model.storage import save_model
-from wapyti.model.writing import write_model
 from wapyti.monitor import Progress
 from wapyti.options import checked
 from wapyti.tagging.decoder import Decoder, Settings

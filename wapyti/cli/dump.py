@@ -17,7 +17,7 @@ def command(model: str, output: str, prec: int, zeros: bool, quiet: bool) -> Non
     check_files([model], [output])
     from wapyti.cli.console import Console
     from wapyti.files import open_output
-    from wapyti.model.dump import write_dump
+    from wapyti.model.formats.dump import write_dump
     from wapyti.model.storage import load_model
     from wapyti.monitor import log
 

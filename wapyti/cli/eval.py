@@ -11,7 +11,9 @@ from wapyti.cli.shared import FILE, check_files, common
 @click.option("--plot", type=FILE, help="Draw the confusion matrix (.png, .svg or .pdf).")
 @click.option(
     "--scheme",
-    type=click.Choice(["auto", "bio", "bilou", "grobid", "plain"]),  # wapyti.schemes loads numpy
+    type=click.Choice(
+        ["auto", "bio", "bilou", "grobid", "plain"]
+    ),  # wapyti.evaluation.schemes loads numpy
     default="auto",
     show_default=True,
     help="How labels mark entities.",
@@ -31,7 +33,7 @@ def command(file: str, as_json: bool, plot: str | None, scheme: str, quiet: bool
 
     if plot is not None:
         check_plot_path(plot)
-    from wapyti.evaluation import evaluate_file
+    from wapyti.evaluation.report import evaluate_file
 
     with Console(quiet).reading(file) as advance:
         report = evaluate_file(file, scheme, progress=advance)

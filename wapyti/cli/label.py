@@ -49,7 +49,7 @@ def command(
     from wapyti.monitor import log
     from wapyti.tagging.check import report
     from wapyti.tagging.decoder import Decoder, Settings
-    from wapyti.tagging.stream import Labeller
+    from wapyti.tagging.stream import StreamTagger
 
     settings = Settings(**given)
     # A bar would be drawn among the results, or over what is being typed.
@@ -58,14 +58,14 @@ def command(
     )
     log.info("* Load model")
     decoder = Decoder(load_model(model, me))
-    if me and not decoder.model.maxent:
+    if me and not decoder.model.by_line:
         log.warning("warning: --me has no effect, as this model was trained without it")
-    labeller = Labeller(
+    tagger = StreamTagger(
         decoder, settings, "json" if json else "labels" if label else "lines", score
     )
     log.info("* Label sequences")
     with open_output(output) as out, console.reading(data) as advance:
-        labeller.run(Reader(data, decoder.model.maxent, advance), out, nthread or cores())
+        tagger.run(Reader(data, decoder.model.by_line, advance), out, nthread or cores())
     if settings.check:
-        log.warning("\n".join(report(labeller.counts, decoder.labels)))  # asked for, so -q keeps it
+        log.warning("\n".join(report(tagger.counts, decoder.labels)))  # asked for, so -q keeps it
     log.info("* Done")

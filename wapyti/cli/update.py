@@ -17,7 +17,7 @@ def command(patch: str, output: str, model: str, compact: bool, quiet: bool) -> 
     check_files([patch, model], [])
     from wapyti.cli.console import Console
     from wapyti.features.stream import Reader
-    from wapyti.model.patch import apply_patch
+    from wapyti.model.formats.patch import apply_patch
     from wapyti.model.storage import load_model, save_model
     from wapyti.monitor import log
 

@@ -12,14 +12,14 @@ from wapyti.api.model import Model
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError, WapytiError
-from wapyti.estimators.attributes import TRANSITIONS, Token, encode
 from wapyti.estimators.targets import Labels, aligned, labelled, sample_weights
+from wapyti.features.attributes import TRANSITIONS, Token, encode
 from wapyti.features.corpus import Corpus
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import pack
 from wapyti.limits import LABELS
+from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
-from wapyti.model.writing import write_model
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
 from wapyti.objectives.likelihood import Wants

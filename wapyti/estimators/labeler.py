@@ -24,7 +24,7 @@ from wapyti.estimators.margin import (
     held_out_blocks,
     read_weights,
 )
-from wapyti.estimators.vectors import MOST_FEATURES, Collector, SparseVector, lengths_of, place_of
+from wapyti.features.vectors import MOST_FEATURES, Collector, SparseVector, lengths_of, place_of
 from wapyti.files import Path
 from wapyti.objectives.hinge import Truth, decode
 from wapyti.objectives.histories import MOST_STATES, Histories, count_cells, make_histories

@@ -22,8 +22,8 @@ from wapyti.estimators.margin import (
     read_weights,
 )
 from wapyti.estimators.tags import OUTSIDE, Span, SpanType, Tags, read_spans, types_of
-from wapyti.estimators.vectors import MOST_FEATURES, lengths_of, read_vectors
 from wapyti.estimators.windows import Window
+from wapyti.features.vectors import MOST_FEATURES, lengths_of, read_vectors
 from wapyti.files import Path
 from wapyti.lattice.rules import Rules
 from wapyti.lattice.table import Tables, make_tables

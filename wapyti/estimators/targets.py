@@ -8,7 +8,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError
-from wapyti.estimators.attributes import Encoded, Token, encode
+from wapyti.features.attributes import Encoded, Token, encode
 from wapyti.features.corpus import FOREIGN
 from wapyti.features.strings import to_bytes, to_strings
 from wapyti.features.vocabulary import Vocabulary

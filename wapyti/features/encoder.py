@@ -38,25 +38,32 @@ def kinds_of(observations: Strings) -> Array:
 class Encoder:
     """Adds to `labels`, and to `observations` if `grow`. Otherwise threads may share it.
 
-    With `maxent` (--me), every observation is a unigram one. `hidden` is the label that stands
+    With `by_line` (--me), every observation is a unigram one. `hidden` is the label that stands
     for an unknown one.
     """
 
     def __init__(
         self,
         patterns: Patterns,
-        maxent: bool,
+        by_line: bool,
         labels: Vocabulary,
         observations: Vocabulary,
         grow: bool = False,
         hidden: bytes | None = None,
     ) -> None:
-        self.maxent, self.labels, self.observations, self.grow = maxent, labels, observations, grow
-        self.extractor = Extractor(patterns, b"u" * maxent) if patterns.items else None
+        self.by_line, self.labels, self.observations, self.grow = (
+            by_line,
+            labels,
+            observations,
+            grow,
+        )
+        self.extractor = Extractor(patterns, b"u" * by_line) if patterns.items else None
         self._n_columns, self._n_old_labels = patterns.n_columns, len(labels)
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
-        self._silent = [k for k, p in enumerate(patterns.items) if maxent and p.head[0] == PAIR]
-        self._paired = np.flatnonzero([not maxent and p.head[0] != UNIGRAM for p in patterns.items])
+        self._silent = [k for k, p in enumerate(patterns.items) if by_line and p.head[0] == PAIR]
+        self._paired = np.flatnonzero(
+            [not by_line and p.head[0] != UNIGRAM for p in patterns.items]
+        )
         varying = any(patterns.items[k].markers for k in self._paired)
         self._uniform = self.extractor is not None and not varying
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
@@ -73,7 +80,7 @@ class Encoder:
         """For `concatenate`: pairs that may vary are not yet numbered."""
         self._check(batch, last)
         gold = self._gold(batch, last)
-        if self.maxent:
+        if self.by_line:
             batch = batch.one_row_each()
         if self.extractor:
             rows = self.extractor.extract(batch, self.observations, self.grow)
@@ -122,7 +129,7 @@ class Encoder:
             if widths[row] == 1 and (name := _separator(line)):
                 cause += f"; separate columns with spaces or tabs, not {name}"
             raise batch.error(row, cause)
-        if batch.n_rows > SEQUENCE_TOKENS and not self.maxent:
+        if batch.n_rows > SEQUENCE_TOKENS and not self.by_line:
             for s in np.flatnonzero(np.diff(batch.bounds) > SEQUENCE_TOKENS)[:1]:
                 cause = f"the sequence is longer than the limit of {SEQUENCE_TOKENS:,} tokens"
                 raise batch.error(batch.bounds[s], f"{cause}; put a blank line after each")
@@ -149,7 +156,7 @@ class Encoder:
         text = batch.lines.text
         firsts = text[batch.edges[::2]]
         firsts[(firsts == UNIGRAM - 32) | (firsts == PAIR - 32)] += 32
-        valid = (_KINDS[firsts] > 0) | self.maxent
+        valid = (_KINDS[firsts] > 0) | self.by_line
         used = np.ones(len(firsts), bool)
         lasts = batch.first_fields[1:] - 1
         if last is not Last.DATA:
@@ -163,8 +170,8 @@ class Encoder:
             )
         starts, ends = batch.edges[::2] + 1, batch.edges[1::2] + 1
         text = np.concatenate([text[:1], text])  # a copy, with room before the first token
-        starts -= self.maxent
-        text[starts] = UNIGRAM if self.maxent else firsts
+        starts -= self.by_line
+        text[starts] = UNIGRAM if self.by_line else firsts
         ids = np.full(len(used), -1, np.int32)
         ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
         return Rows(batch.first_fields, ids, NO_VALUES)

@@ -1,1 +1,1 @@
-"""What a model holds, and Wapiti's model, dump and patch formats."""
+"""What a model holds, and how it is stored."""

@@ -23,7 +23,7 @@ from wapyti.lattice.weights import (
 
 class Parameters(NamedTuple):
     type: str  # crf, memm or maxent
-    maxent: bool  # --me
+    by_line: bool  # --me: each line is a sequence
     patterns: Patterns
     labels: Strings
     observations: Strings

@@ -2,9 +2,9 @@
 
 from wapyti.features.patterns import Patterns, read_patterns
 from wapyti.files import Path, name_of, open_output, read_bytes
+from wapyti.model.formats.wapiti_reader import parse_model
+from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
-from wapyti.model.reading import parse_model
-from wapyti.model.writing import write_model
 
 
 def load_patterns(path: Path) -> Patterns:

@@ -10,6 +10,7 @@ from wapyti.capacity import require
 from wapyti.compiled.simd import padded
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.errors import OptionError
+from wapyti.evaluation.schemes import legal_moves
 from wapyti.features.columns import Batch
 from wapyti.features.corpus import Corpus
 from wapyti.features.encoder import Encoder, Last
@@ -20,7 +21,6 @@ from wapyti.lattice.table import make_tables
 from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
 from wapyti.options import checked
-from wapyti.schemes import legal_moves
 from wapyti.tagging.decoding import Decoding, Scorer
 
 CELLS_AT_ONCE = 1 << 17  # tokens times labels: what a stage writes, the next finds in cache
@@ -58,7 +58,7 @@ class Decoder:
     def encoder(self) -> Encoder:
         model = self.model
         labels = Vocabulary.of(model.labels)
-        return Encoder(model.patterns, model.maxent, labels, model.observation_ids())
+        return Encoder(model.patterns, model.by_line, labels, model.observation_ids())
 
     def constraints(self, scheme: str | None) -> Rules | None:
         if scheme and scheme not in self._constraints:

@@ -9,6 +9,7 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, empty_rows, longest_of
 from wapyti.compiled.simd import aligned
+from wapyti.evaluation.schemes import Scheme
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.batch import (
     log_all,
@@ -24,7 +25,6 @@ from wapyti.lattice.rules import Rules
 from wapyti.lattice.spans import span_probabilities
 from wapyti.lattice.table import Tables
 from wapyti.lattice.transitions import Links, Transitions, make_transitions
-from wapyti.schemes import Scheme
 
 
 class Scorer(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from wapyti.evaluation.schemes import read_scheme, spans
 from wapyti.features.columns import Batch
 from wapyti.features.strings import to_str
-from wapyti.schemes import read_scheme, spans
 from wapyti.tagging.decoding import Decoding
 
 Record = dict[str, Any]

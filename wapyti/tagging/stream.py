@@ -19,7 +19,7 @@ MOST_HELD_PATHS = 16  # a thread holds its batch's output, which grows with -n
 Piece = tuple[Any, Array | int]  # bytes to write, and the counts of --check
 
 
-class Labeller:
+class StreamTagger:
     """`style` is "lines", "labels" or "json"."""
 
     def __init__(self, decoder: Decoder, settings: Settings, style: str, scored: bool) -> None:

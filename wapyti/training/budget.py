@@ -47,7 +47,7 @@ def _costliest(data: Dataset) -> str:
     y, patterns = data.model.labels.size, data.model.patterns.items
     sizes = {UNIGRAM: y, PAIR: y * y}
     costs = data.births * [
-        y if data.model.maxent else sizes.get(p.head[0], y + y * y) for p in patterns
+        y if data.model.by_line else sizes.get(p.head[0], y + y * y) for p in patterns
     ]
     worst = int(np.argmax(costs))
     return (

@@ -47,20 +47,20 @@ def make_plan(patterns: Patterns | None, start: Parameters | None, options: Opti
         kind = options.type or "crf"
         model = Parameters(kind, options.me, patterns or Patterns(), nothing, nothing, no_weights())
     else:
-        if options.me and not start.maxent:
+        if options.me and not start.by_line:
             raise OptionError("--me does not fit this model, which was trained without it")
         if patterns and not start.patterns.items:
             raise OptionError("this model was trained without patterns, so none can be added")
         extended = start.patterns.extended(patterns) if patterns else start.patterns
         model = start._replace(type=options.type or start.type, patterns=extended)
-    options.check_model(model.type, model.maxent)
+    options.check_model(model.type, model.by_line)
     return Plan(model, start is None or patterns is not None)
 
 
 def make_encoder(plan: Plan, options: Options) -> Encoder:
     model, hidden = plan.model, None if options.partial is None else to_bytes(options.partial)
     labels, observations = Vocabulary.of(model.labels), model.observation_ids()
-    return Encoder(model.patterns, model.maxent, labels, observations, plan.grow, hidden)
+    return Encoder(model.patterns, model.by_line, labels, observations, plan.grow, hidden)
 
 
 def source_name(source: Source) -> str:
@@ -95,7 +95,7 @@ def encode_all(batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str
 
 
 def read_dataset(source: Source, plan: Plan, options: Options, monitor: Monitor) -> Dataset:
-    data = encode_dataset(read_batches(source, plan.model.maxent, monitor), plan, options)
+    data = encode_dataset(read_batches(source, plan.model.by_line, monitor), plan, options)
     if not (data.corpus.gold >= 0).any():
         raise no_labels(source)
     return data
@@ -116,7 +116,7 @@ def encode_dataset(batches: Iterable[Batch], plan: Plan, options: Options) -> Da
 def read_held_out(source: Source, model: Parameters, options: Options, monitor: Monitor) -> Corpus:
     encoder = make_encoder(Plan(model, False), options)
     corpus = encode_all(
-        read_batches(source, model.maxent, monitor), encoder, Last.LABEL, model.type
+        read_batches(source, model.by_line, monitor), encoder, Last.LABEL, model.type
     )
     if corpus.n_sequences == 0:
         raise DataError(f"{source_name(source)}: the development set is empty")

@@ -65,13 +65,13 @@ def distribute(
     """The model that numbers the data, its objective, and the number of sequences."""
     if not isinstance(source, str | os.PathLike):
         raise ClusterError("a cluster needs a file that every worker can see, not data in memory")
-    share_out(source, plan.model.maxent, 1)  # a wrong file need not wait for the cluster
+    share_out(source, plan.model.by_line, 1)  # a wrong file need not wait for the cluster
     with connect(address) as cluster:
         parts = Placement(cluster)
         log.info("    %8d workers", len(parts.homes))
         # A worker numbers its own observations, so it needs none of the starting model's.
         bare = plan.model._replace(observations=to_strings([]), weights=no_weights())
-        shares = share_out(source, bare.maxent, len(parts.homes))
+        shares = share_out(source, bare.by_line, len(parts.homes))
         for home, share in zip(parts.homes, shares, strict=True):
             parts.build(home, read_part, share, Plan(bare, True), options)
         model, numberings, sizes = _merge(parts, plan, options.min_count, source)

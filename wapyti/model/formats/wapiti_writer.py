@@ -17,7 +17,7 @@ LINES_AT_ONCE = 1 << 16
 def write_model(model: Parameters, file: BinaryIO) -> None:
     sources, last_column = model.patterns.sources, max(model.patterns.n_columns - 1, 0)
     file.write(b"#mdl#%d#%d\n" % (TYPES.index(model.type), len(model.weights.keys)))
-    file.write(b"#rdr#%d/%d/%d\n" % (len(sources), last_column, model.maxent))
+    file.write(b"#rdr#%d/%d/%d\n" % (len(sources), last_column, model.by_line))
     _write_strings(to_strings(sources), file)
     for names in (model.labels, model.observations):
         file.write(b"#qrk#%d\n" % names.size)

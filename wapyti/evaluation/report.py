@@ -8,11 +8,11 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError
+from wapyti.evaluation.schemes import Scheme, detect_scheme, read_scheme, spans
 from wapyti.features.labelled import read_labelled
 from wapyti.features.strings import to_bytes, to_str
 from wapyti.files import Path
 from wapyti.plots import plot_confusion, printable
-from wapyti.schemes import Scheme, detect_scheme, read_scheme, spans
 
 
 class Counts(NamedTuple):

@@ -35,7 +35,7 @@ def parse_model(data: bytes, name: str, me: bool = False) -> Parameters:
     if not re.match(rb"\s*(#mdl#|\Z)", file.data):
         raise file.error(0, "not a model, which starts with #mdl#; are the arguments swapped?")
     kind, n_weights = file.header(rb"#mdl#(?:(-?\d{1,18})#)?(\d{1,18})", "a model's #mdl# line")
-    n_patterns, maxent = file.header(rb"#rdr#(\d{1,18})/\d+(?:/(\d{1,9}))?", "a #rdr# line")
+    n_patterns, by_line = file.header(rb"#rdr#(\d{1,18})/\d+(?:/(\d{1,9}))?", "a #rdr# line")
     sources = file.strings(n_patterns, "pattern").tolist()
     patterns = parse_patterns(list(enumerate(sources, 3)), name)
     labels = file.names("label")
@@ -49,7 +49,7 @@ def parse_model(data: bytes, name: str, me: bool = False) -> Parameters:
         raise file.error(observations.starts[i], cause)
     model = Parameters(
         TYPES[kind] if kind in range(len(TYPES)) else "crf",
-        me if maxent < 0 else maxent > 0,
+        me if by_line < 0 else by_line > 0,
         patterns,
         labels.packed(),
         observations.packed(),

@@ -1,0 +1,1 @@
+"""Scoring predictions against gold labels, and how labels mark entities."""

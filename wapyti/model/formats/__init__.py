@@ -1,0 +1,1 @@
+"""The stored forms of a model, a file for each."""
