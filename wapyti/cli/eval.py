@@ -11,9 +11,7 @@ from wapyti.cli.shared import FILE, check_files, common
 @click.option("--plot", type=FILE, help="Draw the confusion matrix (.png, .svg or .pdf).")
 @click.option(
     "--scheme",
-    type=click.Choice(
-        ["auto", "bio", "bilou", "grobid", "plain"]
-    ),  # wapyti.evaluation.schemes loads numpy
+    type=click.Choice(["auto", "bio", "bilou", "grobid", "plain"]),  # `schemes` loads numpy
     default="auto",
     show_default=True,
     help="How labels mark entities.",

@@ -51,12 +51,8 @@ class Encoder:
         grow: bool = False,
         hidden: bytes | None = None,
     ) -> None:
-        self.by_line, self.labels, self.observations, self.grow = (
-            by_line,
-            labels,
-            observations,
-            grow,
-        )
+        self.labels, self.observations = labels, observations
+        self.by_line, self.grow = by_line, grow
         self.extractor = Extractor(patterns, b"u" * by_line) if patterns.items else None
         self._n_columns, self._n_old_labels = patterns.n_columns, len(labels)
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
