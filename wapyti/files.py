@@ -16,7 +16,7 @@ STANDARD = "-"
 
 def name_of(path: Path) -> str:
     """How messages refer to an input."""
-    return "<stdin>" if path == STANDARD else os.fspath(path)
+    return "<stdin>" if os.fspath(path) == STANDARD else os.fspath(path)
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def _naming(name: str, action: str) -> Iterator[None]:
 @contextmanager
 def open_input(path: Path) -> Iterator[BinaryIO]:
     """An unbuffered file: a read returns what has arrived, without waiting for more."""
-    source = 0 if path == STANDARD else path
+    source = 0 if os.fspath(path) == STANDARD else path
     with _naming(name_of(path), "read"), open(source, "rb", 0, closefd=source != 0) as file:
         yield file
 

@@ -10,6 +10,7 @@ from wapyti.api.model import Model
 from wapyti.errors import DataError, OptionError
 from wapyti.features.memory import Sentence, is_list
 from wapyti.features.patterns import Patterns, read_patterns
+from wapyti.features.reading import Reading
 from wapyti.features.strings import to_bytes
 from wapyti.files import Path
 from wapyti.model.storage import load_model, load_patterns
@@ -42,6 +43,9 @@ def train(
     rstate: Path | None = None,
     sstate: Path | None = None,
     cluster: str | None = None,
+    format: str | None = None,
+    skip: str | None = None,
+    target: str | None = None,
     callback: Callable[[Progress], object] | None = None,
     **options: Any,
 ) -> Model:
@@ -56,7 +60,9 @@ def train(
     start = load(model) if isinstance(model, str | os.PathLike) else model
     settings, patterns = make_options(options), _patterns(pattern)
     parameters = start.parameters if start else None
-    job = Job(_joined(data, labels), settings, patterns, parameters, devel, rstate, sstate, cluster)
+    reading = Reading(format, skip, target)
+    data, devel = reading.of(_joined(data, labels)), None if devel is None else reading.of(devel)
+    job = Job(data, settings, patterns, parameters, devel, rstate, sstate, cluster)
     trained = run(job, Monitor(callback))
     save_state(job, trained)
     result = Model(trained.model, trained.history)
@@ -76,6 +82,9 @@ def cross_validate(
     metric: str = "accuracy",
     refit: bool = False,
     cluster: str | None = None,
+    format: str | None = None,
+    skip: str | None = None,
+    target: str | None = None,
     **options: Any,
 ) -> Tuned:
     """Score every combination of `grid` by k-fold cross-validation, as `wapyti cv` does.
@@ -83,7 +92,8 @@ def cross_validate(
     The data and options are as for `train`. `metric`, "accuracy" or "f1", picks the best.
     """
     search = Search(make_options(options), grid or {}, folds, metric, Monitor())
-    table = search.run(_joined(data, labels), _patterns(pattern), cluster)
+    data = Reading(format, skip, target).of(_joined(data, labels))
+    table = search.run(data, _patterns(pattern), cluster)
     if not refit:
         return Tuned(table, None)
     trained = search.refit(table)

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, common
+from wapyti.cli.shared import FILE, check_files, common, reading_options
+from wapyti.features.reading import Reading
 from wapyti.errors import OptionError
 
 
@@ -23,6 +24,7 @@ from wapyti.errors import OptionError
 @click.option("--constrain", type=click.Choice(["bio", "bilou"]), help="Give only legal paths.")
 @click.option("--json", is_flag=True, help="Print a JSON line per sequence, with probabilities.")
 @click.option("-t", "--nthread", type=click.IntRange(1), help="Threads; all cores by default.")
+@reading_options
 @common
 def command(
     data: str,
@@ -33,6 +35,7 @@ def command(
     score: bool,
     json: bool,
     nthread: int | None,
+    reading: Reading,
     quiet: bool,
     **given: Any,
 ) -> None:
@@ -65,7 +68,7 @@ def command(
     )
     log.info("* Label sequences")
     with open_output(output) as out, console.reading(data) as advance:
-        tagger.run(Reader(data, decoder.model.by_line, advance), out, nthread or cores())
+        tagger.run(Reader(reading.of(data), decoder.model.by_line, advance), out, nthread or cores())
     if settings.check:
         log.warning("\n".join(report(tagger.counts, decoder.labels)))  # asked for, so -q keeps it
     log.info("* Done")

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable
 from dataclasses import fields
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
 
 from wapyti import __version__
 from wapyti.errors import FileError, OptionError
+from wapyti.features.reading import FORMATS, TARGETS, Reading
 from wapyti.options import ALGORITHMS, TYPES, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,6 +23,19 @@ def common(function: F) -> F:
     return click.option("-q", "--quiet", is_flag=True, help="Print no log and no progress.")(
         function
     )
+
+
+def reading_options(function: Callable[..., None]) -> Callable[..., None]:
+    """For a command that reads data. It gets `reading`, and passes `reading.of(path)` on."""
+
+    @click.option("--format", type=click.Choice(FORMATS), help="How the data is laid out.")
+    @click.option("--skip", metavar="REGEX", help="Rows that match are no tokens.")
+    @click.option("--target", type=click.Choice(TARGETS), help="CoNLL-U: the field to label.")
+    @wraps(function)
+    def command(format: str | None, skip: str | None, target: str | None, **given: Any) -> None:
+        function(reading=Reading(format, skip, target), **given)
+
+    return command
 
 
 def training_options(function: F) -> F:

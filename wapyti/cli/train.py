@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, check_not_data, common, training_options
+from wapyti.cli.shared import FILE, check_files, check_not_data, common, reading_options, training_options
+from wapyti.features.reading import Reading
 from wapyti.options import Options
 
 
@@ -16,6 +17,7 @@ from wapyti.options import Options
 @click.option("-d", "--devel", type=FILE, help="Data to measure the error on.")
 @click.option("--rstate", type=FILE, help="Restore the solver's state from this file.")
 @click.option("--sstate", type=FILE, help="Save the solver's state to this file.")
+@reading_options
 @training_options
 @click.option("--plot", type=FILE, help="Draw the objective and error by iteration.")
 @click.option("--cluster", metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
@@ -30,6 +32,7 @@ def command(
     sstate: str | None,
     plot: str | None,
     cluster: str | None,
+    reading: Reading,
     quiet: bool,
     **given: Any,
 ) -> None:
@@ -54,7 +57,8 @@ def command(
     if pattern:
         log.info("* Load patterns")
         patterns = load_patterns(pattern)
-    job = Job(data, options, patterns, start, devel, rstate, sstate, cluster)
+    held_out = None if devel is None else reading.of(devel)
+    job = Job(reading.of(data), options, patterns, start, held_out, rstate, sstate, cluster)
     trained = run(job, console)
     log.info("* Save the model")
     save_model(trained.model, output)

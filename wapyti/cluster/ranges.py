@@ -33,7 +33,7 @@ def share_out(path: Path, by_line: bool, n: int) -> list[Share]:
 
 
 def _size_of(path: Path) -> int:
-    if path != STANDARD and (os.path.isfile(path) or not os.path.exists(path)):
+    if os.fspath(path) != STANDARD and (os.path.isfile(path) or not os.path.exists(path)):
         with open_input(path) as file:
             return os.fstat(file.fileno()).st_size
     raise ClusterError(f"{name_of(path)}: a cluster needs a regular file that every worker can see")

@@ -1,0 +1,68 @@
+"""How data is to be read. It travels with the data, so the layers between need not know of it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import overload
+
+from wapyti.errors import OptionError
+from wapyti.files import Path
+
+Sentence = Sequence[Sequence[str]]  # a row per position, a token per column
+Source = Path | Iterable[Sentence]
+
+FORMATS = ("tsv", "wapiti", "conllu")
+CONLLU_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+TARGETS = CONLLU_FIELDS[2:]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each field is the command line's option of that name."""
+
+    format: str | None = None  # None: as Wapiti reads, and checked; or CoNLL-U by the file's name
+    skip: str | None = None
+    target: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, known in (("format", FORMATS), ("target", TARGETS)):
+            if (value := getattr(self, name)) not in (None, *known):
+                raise OptionError(f"unknown {name} {value!r}: expected one of {', '.join(known)}")
+        if self.skip is not None:
+            try:
+                re.compile(self.skip).search("")
+            except (re.error, TypeError, OverflowError, RecursionError) as error:
+                raise OptionError(f"skip is not a regular expression in a str: {error}") from None
+
+    @overload
+    def of(self, source: Path) -> "DataFile": ...
+    @overload
+    def of(self, source: Iterable[Sentence]) -> "Sequences": ...
+    def of(self, source: Source) -> Source:
+        """The same path or sequences, which every reader will now read in this way."""
+        if isinstance(source, str | os.PathLike):
+            return DataFile(os.fspath(source), self)
+        return Sequences(source, self)
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: str
+    reading: Reading
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+@dataclass(frozen=True)
+class Sequences:
+    items: Iterable[Sentence]
+    reading: Reading
+
+    def __iter__(self) -> Iterator[Sentence]:
+        return iter(self.items)
+
+
+def reading_of(source: Source) -> Reading:
+    return source.reading if isinstance(source, DataFile | Sequences) else Reading()
