@@ -28,7 +28,7 @@ LAYERS = [
     "features",
     "lattice",
     "compiled",
-    "monitor capacity options",
+    "monitor capacity options kinds",
     "files",
     "limits errors",
 ]

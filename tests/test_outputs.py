@@ -12,6 +12,8 @@ from commands import TRAIN, call, spawn, start
 
 from wapyti.errors import DataError, FileError
 
+OLD_DUMP = b"u:old\t#\tO\t1.00000\n\n"
+
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
@@ -27,9 +29,9 @@ def test_a_full_disk_keeps_the_old_file(small_model, put, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
-    done = spawn("dump", small_model, put("out", b"old"), preexec_fn=limit)
+    done = spawn("dump", small_model, put("out", OLD_DUMP), preexec_fn=limit)
     assert done.returncode == 1 and b"out: cannot write" in done.stderr
-    assert b"Done" not in done.stderr and contents(tmp_path) == {"out": b"old"}
+    assert b"Done" not in done.stderr and contents(tmp_path) == {"out": OLD_DUMP}
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -90,7 +92,7 @@ def test_fifos_are_read_and_written_in_place(small_model, dump, tmp_path):
 
 
 def test_a_link_and_the_permissions_survive(small_model, dump, put, tmp_path):
-    target, link = put("target", b"old"), tmp_path / "link"
+    target, link = put("target", OLD_DUMP), tmp_path / "link"
     target.chmod(0o640)
     link.symlink_to("target")
     call("dump", small_model, link)
@@ -128,10 +130,10 @@ def test_a_bad_output_is_refused_before_any_reading(name, tmp_path):
 def test_a_model_does_not_replace_data(mode, put):
     rows = b"a A\nb B\n\n" * 8
     arguments = mode, "-p", put("p", b"u:%x[0,0]\n"), put("train", rows)
-    with pytest.raises(FileError, match="looks like more data"):
+    with pytest.raises(FileError, match="not a model"):
         call(*arguments, test := put("test", rows[:-9]))
     assert test.read_bytes() == rows[:-9]
-    model = put("model", b"old model\n")
-    for _ in range(2):  # other files are replaced, and so is a model
+    model = put("model", b"")
+    for _ in range(2):  # an empty file is replaced, and so is a model
         call(*arguments, model)
     assert model.read_bytes().startswith(b"#mdl#")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from wapyti.files import Path
+from wapyti.files import Path, compressor_of
 from wapyti.monitor import Advance, Monitor, log
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -39,7 +39,7 @@ class Console(Monitor):
                 signal.signal(number, _stop)
 
     def reading(self, path: Path) -> AbstractContextManager[Advance]:
-        size = os.path.getsize(path) if os.path.isfile(path) else None
+        size = os.path.getsize(path) if os.path.isfile(path) and not compressor_of(path) else None
         return self._bar(total=size, unit="B", unit_scale=True)
 
     @contextmanager

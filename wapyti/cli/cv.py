@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, check_not_data, common, training_options
+from wapyti.cli.shared import FILE, check_files, common, reading_options, training_options
+from wapyti.features.reading import Reading
+from wapyti.kinds import MODEL
 from wapyti.options import TUNABLE, Options
 
 
@@ -41,6 +43,7 @@ def _parse_grid(
 @click.option(
     "--metric", type=click.Choice(["accuracy", "f1"]), default="accuracy", help="Picks the best."
 )
+@reading_options
 @training_options
 @click.option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler's workers.")
 @common
@@ -52,20 +55,20 @@ def command(
     grid: dict[str, list],
     metric: str,
     cluster: str | None,
+    reading: Reading,
     quiet: bool,
     **given: Any,
 ) -> None:
     """Cross-validate settings on DATA, and save the best one's MODEL."""
     options = Options(**given)
-    check_files([data, pattern], [output])
-    check_not_data(data, output)
+    check_files([data, pattern], [(output, MODEL)])
     from wapyti.cli.console import Console
     from wapyti.model.storage import load_patterns, save_model
     from wapyti.monitor import log
     from wapyti.training.cross_validation import Search
 
     search = Search(options, grid, folds, metric, Console(quiet))
-    table = search.run(data, load_patterns(pattern) if pattern else None, cluster)
+    table = search.run(reading.of(data), load_patterns(pattern) if pattern else None, cluster)
     click.echo(table, err=output == "-")
     if output:
         model = search.refit(table).model

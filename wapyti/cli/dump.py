@@ -3,6 +3,7 @@
 import click
 
 from wapyti.cli.shared import FILE, check_files, common
+from wapyti.kinds import DUMP
 from wapyti.limits import PRECISION
 
 
@@ -14,7 +15,7 @@ from wapyti.limits import PRECISION
 @common
 def command(model: str, output: str, prec: int, zeros: bool, quiet: bool) -> None:
     """Print a model's weights as text."""
-    check_files([model], [output])
+    check_files([model], [(output, DUMP)])
     from wapyti.cli.console import Console
     from wapyti.files import open_output
     from wapyti.model.formats.dump import write_dump

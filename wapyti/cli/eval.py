@@ -2,7 +2,9 @@
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, common
+from wapyti.cli.shared import FILE, check_files, common, reading_options
+from wapyti.features.reading import Reading
+from wapyti.kinds import PLOT
 
 
 @click.command("eval")
@@ -16,13 +18,16 @@ from wapyti.cli.shared import FILE, check_files, common
     show_default=True,
     help="How labels mark entities.",
 )
+@reading_options
 @common
-def command(file: str, as_json: bool, plot: str | None, scheme: str, quiet: bool) -> None:
+def command(
+    file: str, as_json: bool, plot: str | None, scheme: str, reading: Reading, quiet: bool
+) -> None:
     """Score labelled output by token and by entity.
 
     The last two columns of FILE are the gold and the predicted labels.
     """
-    check_files([file], [plot])
+    check_files([file], [(plot, PLOT)])
     import json
 
     from wapyti.cli.console import Console
@@ -34,7 +39,7 @@ def command(file: str, as_json: bool, plot: str | None, scheme: str, quiet: bool
     from wapyti.evaluation.report import evaluate_file
 
     with Console(quiet).reading(file) as advance:
-        report = evaluate_file(file, scheme, progress=advance)
+        report = evaluate_file(reading.of(file), scheme, progress=advance)
     text = json.dumps(report.as_dict()) if as_json else str(report)
     with open_output(STANDARD) as out:
         out.write(f"{text}\n".encode())

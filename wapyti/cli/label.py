@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from wapyti.cli.shared import FILE, check_files, common, reading_options
-from wapyti.features.reading import Reading
 from wapyti.errors import OptionError
+from wapyti.features.reading import Reading
 
 
 @click.command("label")
@@ -42,7 +42,7 @@ def command(
     """Label DATA with a model."""
     if json and (label or score):
         raise OptionError("--json has its own layout, so it takes neither --label nor --score")
-    check_files([model], [output])
+    check_files([model], [(output, None)])
     check_files([model, data], [])
     from wapyti.capacity import cores
     from wapyti.cli.console import Console
@@ -68,7 +68,9 @@ def command(
     )
     log.info("* Label sequences")
     with open_output(output) as out, console.reading(data) as advance:
-        tagger.run(Reader(reading.of(data), decoder.model.by_line, advance), out, nthread or cores())
+        tagger.run(
+            Reader(reading.of(data), decoder.model.by_line, advance), out, nthread or cores()
+        )
     if settings.check:
         log.warning("\n".join(report(tagger.counts, decoder.labels)))  # asked for, so -q keeps it
     log.info("* Done")

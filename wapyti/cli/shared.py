@@ -11,6 +11,8 @@ import click
 from wapyti import __version__
 from wapyti.errors import FileError, OptionError
 from wapyti.features.reading import FORMATS, TARGETS, Reading
+from wapyti.files import check_output
+from wapyti.kinds import Kind, check_kind
 from wapyti.options import ALGORITHMS, TYPES, Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -63,41 +65,24 @@ def _list_choices(ctx: click.Context, option: click.Parameter, value: str | None
     return value
 
 
-def check_files(inputs: list[str | None], outputs: list[str | None]) -> None:
+def check_files(inputs: list[str | None], outputs: list[tuple[str | None, Kind | None]]) -> None:
     """Refuse, before any work, what cannot be read or written, or would destroy an input.
 
-    `inputs` are the files that no output may replace.
+    `inputs` are the files that no output may replace. An output without a kind is left for the
+    caller to give to `check_kind`.
     """
-    from wapyti.files import check_output
-
     if inputs.count("-") > 1:
         raise OptionError("only one input can come from stdin")
     for path in inputs:
         if path not in (None, "-") and not os.path.exists(path or ""):
             raise FileError(f"{path}: cannot read: No such file or directory")
     taken = {os.path.realpath(path) for path in inputs if path and os.path.isfile(path)}
-    for path in outputs:
+    for path, kind in outputs:
         if path is not None:
             check_output(path)
             if path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
                 if os.path.realpath(path) in taken:
                     raise FileError(f"{path}: writing here would destroy another file of this job")
                 taken.add(os.path.realpath(path))
-
-
-def check_not_data(data: str, model: str | None) -> None:
-    """Refuse to save a model over a file laid out like the data, as `train *.txt` would."""
-    if model and os.path.isfile(data) and os.path.isfile(model):
-        widths = _first_widths(model)
-        if len(widths) >= 10 and min(widths) > 1 and set(widths) == set(_first_widths(data)):
-            cause = "this looks like more data, and the model would replace it"
-            raise FileError(f"{model}: {cause}; name another file for the model, or delete this")
-
-
-def _first_widths(path: str) -> list[int]:
-    """The columns in each of a file's first rows."""
-    from wapyti.files import open_input
-
-    with open_input(path) as file:
-        rows = file.read(1 << 16).split(b"\n")[:-1]
-    return [width for row in rows if (width := len(row.split()))][:20]
+            if kind:
+                check_kind(path, kind)

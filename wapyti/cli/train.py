@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, check_not_data, common, reading_options, training_options
+from wapyti.cli.shared import FILE, check_files, common, reading_options, training_options
 from wapyti.features.reading import Reading
+from wapyti.kinds import MODEL, PLOT, STATE
 from wapyti.options import Options
 
 
@@ -38,9 +39,8 @@ def command(
 ) -> None:
     """Train a model on labelled DATA."""
     options = Options(**given)
-    check_files([data, pattern, devel], [output, sstate, plot])
+    check_files([data, pattern, devel], [(output, MODEL), (sstate, STATE), (plot, PLOT)])
     check_files([data, pattern, devel, model, rstate], [])
-    check_not_data(data, output)
     if plot:
         from wapyti.plots import check_plot_path, plot_training
 

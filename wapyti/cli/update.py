@@ -3,6 +3,7 @@
 import click
 
 from wapyti.cli.shared import FILE, check_files, common
+from wapyti.kinds import MODEL
 
 
 @click.command("update")
@@ -13,7 +14,7 @@ from wapyti.cli.shared import FILE, check_files, common
 @common
 def command(patch: str, output: str, model: str, compact: bool, quiet: bool) -> None:
     """Set a model's weights from a PATCH, whose lines are like a dump's."""
-    check_files([patch], [output])
+    check_files([patch], [(output, MODEL)])
     check_files([patch, model], [])
     from wapyti.cli.console import Console
     from wapyti.features.stream import Reader

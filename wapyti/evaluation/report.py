@@ -10,6 +10,7 @@ from wapyti.compiled.jit import Array
 from wapyti.errors import DataError
 from wapyti.evaluation.schemes import Scheme, detect_scheme, read_scheme, spans
 from wapyti.features.labelled import read_labelled
+from wapyti.features.reading import Reading
 from wapyti.features.strings import to_bytes, to_str
 from wapyti.files import Path
 from wapyti.plots import plot_confusion, printable
@@ -159,13 +160,21 @@ def evaluate(
 
 
 def evaluate_file(
-    path: Path, scheme: str = "auto", *, progress: Callable[[int], object] | None = None
+    path: Path,
+    scheme: str = "auto",
+    *,
+    format: str | None = None,
+    skip: str | None = None,
+    target: str | None = None,
+    progress: Callable[[int], object] | None = None,
 ) -> Report:
     """Score a file whose last two columns are gold and predicted labels, as `label` writes it.
 
     The output of `label -s` is read too, and with `-n` its best paths are scored. `progress`
     is told the bytes of each read.
     """
+    if (format, skip, target) != (None, None, None):
+        path = Reading(format, skip, target).of(path)
     return score(*read_labelled(path, progress), scheme)
 
 

@@ -36,7 +36,7 @@ class Reading:
                 raise OptionError(f"skip is not a regular expression in a str: {error}") from None
 
     @overload
-    def of(self, source: Path) -> "DataFile": ...
+    def of(self, source: Path) -> "DataFile": ...  # type: ignore[overload-overlap]
     @overload
     def of(self, source: Iterable[Sentence]) -> "Sequences": ...
     def of(self, source: Source) -> Source:
