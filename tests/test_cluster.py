@@ -28,9 +28,9 @@ from wapyti.training.job import Job, run, save_state
 distributed = pytest.importorskip("distributed")
 
 from wapyti.cluster import connection, objective, placement  # noqa: E402
+from wapyti.cluster.independent_jobs import count_slots, map_on_cluster  # noqa: E402
+from wapyti.cluster.key_compression import compressed  # noqa: E402
 from wapyti.cluster.ranges import read_share, share_out  # noqa: E402
-from wapyti.cluster.spread import count_slots, spread  # noqa: E402
-from wapyti.cluster.squeeze import squeezed  # noqa: E402
 from wapyti.training.distributed import distribute  # noqa: E402
 
 PATTERN_TEXT = b"u:%x[0,0]\nu:l=%x[-1,0]\n*:%x[0,1]\nb\n"
@@ -354,15 +354,15 @@ def test_workers_free_their_parts(cluster, data):
     assert not any(cluster.client.has_what().values())
 
 
-def test_spread_keeps_the_order_and_gives_each_job_a_writable_copy(cluster):
+def test_a_map_keeps_the_order_and_gives_each_job_a_writable_copy(cluster):
     assert count_slots(cluster.address) == 3
-    results = spread(cluster.address, np.ndarray.__iadd__, np.zeros(100_000), range(8))
+    results = map_on_cluster(cluster.address, np.ndarray.__iadd__, np.zeros(100_000), range(8))
     assert [result[-1] for result in results] == list(range(8))
 
 
-def test_spread_reports_a_failure_in_one_line(cluster):
+def test_a_map_reports_a_failure_in_one_line(cluster):
     with pytest.raises(ClusterError, match=r"a worker failed: .*zero"):
-        list(spread(cluster.address, divmod, 1, [1, 0]))
+        list(map_on_cluster(cluster.address, divmod, 1, [1, 0]))
 
 
 def test_cross_validation_gives_the_one_machine_table(cluster, data, tmp_path):
@@ -380,4 +380,4 @@ def test_cross_validation_gives_the_one_machine_table(cluster, data, tmp_path):
 def test_keys_arrive_as_they_were_sent(bits):
     keys = np.unique([0, 2**bits - 1, *np.random.default_rng(0).integers(2**bits, size=500)])
     for some in (keys, keys[-1:], keys[:0]):
-        assert np.array_equal(pickle.loads(pickle.dumps(squeezed(some))), some)
+        assert np.array_equal(pickle.loads(pickle.dumps(compressed(some))), some)

@@ -7,10 +7,12 @@ import pytest
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import BLOCK_BITS, Weights, no_weights
-from wapyti.objectives import pair_gradient, pieces, unigram_gradient
-from wapyti.objectives.bundles import bundle
-from wapyti.objectives.grouping import group_places
-from wapyti.objectives.likelihood import Likelihood
+from wapyti.objectives.gradient import pairs as pair_gradient
+from wapyti.objectives.gradient import unigrams as unigram_gradient
+from wapyti.objectives.index import sublists
+from wapyti.objectives.index.bundles import bundle
+from wapyti.objectives.index.grouping import group_places
+from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.tagging.decoder import Decoder, Settings
 
 SIZES = [(2, 6), (7, 4), (8, 4), (9, 4), (17, 3), (33, 3), (70, 2)]
@@ -141,14 +143,14 @@ def test_bundles_change_nothing():
 @pytest.mark.parametrize("threshold", [0.0, 0.5, np.inf])
 @pytest.mark.parametrize("form", ["bundled", "real"])
 @pytest.mark.parametrize("limit", ["TASK_COST", "STRETCH_BYTES"])
-def test_long_lists_are_summed_in_pieces(threshold, form, limit, monkeypatch):
-    monkeypatch.setattr(pieces, limit, 2000 if limit == "STRETCH_BYTES" else 1)
-    monkeypatch.setattr(pieces, "FEWEST_TOKENS", 5)
+def test_long_lists_are_summed_in_sublists(threshold, form, limit, monkeypatch):
+    monkeypatch.setattr(sublists, limit, 2000 if limit == "STRETCH_BYTES" else 1)
+    monkeypatch.setattr(sublists, "FEWEST_TOKENS", 5)
     problem = bundled_problem() if form == "bundled" else naive.generate(0, 3, 3, n=400, real=True)
     objective, weights = evaluate(problem, threads=2)[0], problem.weights(np.float32)
     got, wanted = objective.gradient(weights, threshold), naive.gradient(problem)
     chosen = problem.dense(got.keys, 1) > 0
-    assert len(objective._gradients[0].pieces.members.starts) > 50
+    assert len(objective._gradients[0].sublists.members.starts) > 50
     assert chosen[(problem.dense(*weights) != 0) | (np.abs(wanted) > threshold + 1e-3)].all()
     assert problem.dense(*got[:2])[chosen] == pytest.approx(wanted[chosen], abs=5e-4)
 

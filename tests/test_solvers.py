@@ -12,7 +12,7 @@ import wapyti
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights, no_weights
 from wapyti.monitor import Monitor
-from wapyti.objectives.likelihood import Likelihood
+from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.options import Options
 from wapyti.solvers.base import measure
 from wapyti.solvers.stopping import Stopping

@@ -10,8 +10,8 @@ import pytest
 from wapyti import capacity
 from wapyti.compiled import tasks
 from wapyti.compiled.threads import Team
-from wapyti.objectives.screening import _close_up
-from wapyti.objectives.uniform_pairs import COLUMNS, _total
+from wapyti.objectives.gradient.screening import _close_up
+from wapyti.objectives.gradient.uniform_pairs import COLUMNS, _total
 
 
 def times_done(team, n_tasks):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from wapyti.cluster.connection import Future
+from wapyti.cluster.key_compression import compressed
 from wapyti.cluster.keys import union
 from wapyti.cluster.part import Part, add
 from wapyti.cluster.placement import Placement
-from wapyti.cluster.squeeze import squeezed
 from wapyti.cluster.tasks import Packed, relay
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
@@ -33,7 +33,7 @@ class ClusterLikelihood:
 
     def gradient(self, kept: Weights, threshold: float) -> Gradient:
         parts, keys = self._parts, kept.nonzero().keys
-        news = None if np.array_equal(keys, self._weights.keys) else squeezed(keys)
+        news = None if np.array_equal(keys, self._weights.keys) else compressed(keys)
 
         def work() -> Gradient:
             proposals = self._each(Part.propose, self._send(news), threshold / len(parts.homes))
@@ -48,7 +48,7 @@ class ClusterLikelihood:
         return add(*parts.surviving(lambda: parts.gather(self._each(Part.recall)), self._evaluate))
 
     def _evaluate(self) -> list[Loss]:
-        weights = self._weights._replace(keys=squeezed(self._weights.keys))
+        weights = self._weights._replace(keys=compressed(self._weights.keys))
         return self._parts.gather(self._each(Part.evaluate, self._send(weights)))
 
     def _each(self, method: Callable[..., Any], *args: Any) -> list[Future]:

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
+from wapyti.cluster.key_compression import compressed
 from wapyti.cluster.keys import among, place, to_global, to_local, union
-from wapyti.cluster.squeeze import squeezed
 from wapyti.cluster.tasks import Lost
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights, pack
 from wapyti.objectives.base import Gradient, Loss, exceeds
-from wapyti.objectives.likelihood import Likelihood
+from wapyti.objectives.likelihood.objective import Likelihood
 
 FREQUENT = 8  # tokens per weight, from which it costs less to keep a block than to compute it twice
 
@@ -66,7 +66,7 @@ class Part:
         self._expect(stamp)
         values, curvature = add(*measures)
         chosen = exceeds(values, curvature, threshold) | among(self._keys, self._kept)
-        return Gradient(squeezed(self._keys[chosen]), values[chosen], curvature[chosen])
+        return Gradient(compressed(self._keys[chosen]), values[chosen], curvature[chosen])
 
     def _expect(self, stamp: int) -> None:
         if stamp != self._stamp:  # Dask has rebuilt the part on a restarted worker

@@ -22,8 +22,8 @@ from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood import Wants
-from wapyti.objectives.restricted import Restricted, seen_keys
+from wapyti.objectives.likelihood.objective import Wants
+from wapyti.objectives.likelihood.restricted import Restricted, seen_keys
 from wapyti.options import ALGORITHMS, RESUMABLE, Options, checked
 from wapyti.tagging.decoder import Settings
 from wapyti.tagging.decoding import Decoding

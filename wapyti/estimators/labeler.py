@@ -26,8 +26,13 @@ from wapyti.estimators.margin import (
 )
 from wapyti.features.vectors import MOST_FEATURES, Collector, SparseVector, lengths_of, place_of
 from wapyti.files import Path
-from wapyti.objectives.hinge import Truth, decode
-from wapyti.objectives.histories import MOST_STATES, Histories, count_cells, make_histories
+from wapyti.objectives.margin.hinge import Truth, decode
+from wapyti.objectives.margin.histories import (
+    MOST_STATES,
+    HistoryLayout,
+    count_cells,
+    make_history_layout,
+)
 
 Features = Callable[[Any, tuple[int, ...], int], SparseVector]
 Reject = Callable[[Any, tuple[int, ...], int], bool]
@@ -163,7 +168,7 @@ class SequenceLabeler(MarginModel):
             for label, loss in enumerate(self.loss):
                 check_number(f"loss[{label}]", loss)
 
-    def _problem(self, X: Sequence[Any], y: Labels) -> tuple[Histories, Truth, Array]:
+    def _problem(self, X: Sequence[Any], y: Labels) -> tuple[HistoryLayout, Truth, Array]:
         self._check_options()
         check_paired(X, y, training=True)
         labels = _read_labels(y, lengths_of(X), self.n_labels)
@@ -174,7 +179,9 @@ class SequenceLabeler(MarginModel):
         nonnegative = np.arange(self.n_features if self.n_nonnegative else 0) < self.n_nonnegative
         return layout, Truth(layout.states_of(labels), losses), nonnegative
 
-    def _encode(self, X: Sequence[Any], offset: int = 0, weights: Array | None = None) -> Histories:
+    def _encode(
+        self, X: Sequence[Any], offset: int = 0, weights: Array | None = None
+    ) -> HistoryLayout:
         """Call the user's functions once for every history at every position."""
         n_labels, order = int(self.n_labels), int(self.order)
         bounds = starts_of(lengths_of(X))
@@ -200,7 +207,7 @@ class SequenceLabeler(MarginModel):
                     int(k), f"feature {rows.ids[k]} is negative, its weight -inf"
                 )
         flags = np.frombuffer(rejected, bool)
-        return make_histories(bounds, rows, flags, n_labels, order, int(self.n_features))
+        return make_history_layout(bounds, rows, flags, n_labels, order, int(self.n_features))
 
     def _count(self, gold: Array, predicted: Array) -> Array:
         k, known = self.n_labels, gold < self.n_labels

@@ -13,7 +13,7 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError
 from wapyti.limits import WEIGHT
-from wapyti.objectives.hinge import Layout, Truth
+from wapyti.objectives.margin.hinge import Layout, Truth
 from wapyti.solvers.frank_wolfe import Round, is_solved, minimise
 
 BATCH_TOKENS = 1 << 14  # encoded at a time when predicting, to bound memory

@@ -28,8 +28,8 @@ from wapyti.files import Path
 from wapyti.lattice.rules import Rules
 from wapyti.lattice.table import Tables, make_tables
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.blocks import Blocks, make_blocks
-from wapyti.objectives.hinge import Truth, decode
+from wapyti.objectives.margin.blocks import BlockLayout, make_block_layout
+from wapyti.objectives.margin.hinge import Truth, decode
 from wapyti.solvers.frank_wolfe import NO_BOUNDS
 
 Spans = Sequence[Sequence[Span]]
@@ -47,7 +47,7 @@ class SpanScores(NamedTuple):
 
 
 class _Problem(NamedTuple):
-    layout: Blocks
+    layout: BlockLayout
     truth: Truth
     nonnegative: Array
     window: Window
@@ -138,7 +138,9 @@ class SequenceSegmenter(MarginModel):
         X, team, found = list(X), Team(self.n_threads), []
         for batch in batches(lengths_of(X)):
             bounds, vectors, _ = read_vectors(X[batch], window.n_features, batch.start)
-            layout = make_blocks(bounds, *window.observe(bounds, vectors), 0, len(tags), rules)
+            layout = make_block_layout(
+                bounds, *window.observe(bounds, vectors), 0, len(tags), rules
+            )
             best = decode(layout, tables, team, range(len(bounds) - 1), batch.start)
             found += tags.decode(best, bounds)
         return found
@@ -224,7 +226,7 @@ class SequenceSegmenter(MarginModel):
         tags = Tags(self.scheme, types_of(gold) if self.types is None else self.types)
         window = self._window(n_features, tags)
         observed = window.observe(bounds, vectors)
-        layout = make_blocks(bounds, *observed, window.constant + 1, len(tags), tags.rules())
+        layout = make_block_layout(bounds, *observed, window.constant + 1, len(tags), tags.rules())
         losses = np.full(len(tags), self.miss_loss, np.float64)
         losses[OUTSIDE] = self.false_alarm_loss
         nonnegative = NO_BOUNDS

@@ -13,7 +13,7 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError
 from wapyti.lattice.rules import Rules, make_rules
-from wapyti.objectives.workspace import STATE
+from wapyti.objectives.margin.workspace import STATE
 
 SpanType = str | int
 Span = tuple[int, int] | tuple[int, int, SpanType]

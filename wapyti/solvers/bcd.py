@@ -25,10 +25,11 @@ from wapyti.lattice.scores import fill, score_unigrams
 from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.likelihood import Likelihood
-from wapyti.objectives.residuals import Residuals, find_residuals, sum_pair_residuals, weight_of
-from wapyti.objectives.screening import may_move
-from wapyti.objectives.unigram_gradient import gather
+from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals, weight_of
+from wapyti.objectives.gradient.screening import may_move
+from wapyti.objectives.gradient.unigrams import gather
+from wapyti.objectives.likelihood.objective import Likelihood
+from wapyti.objectives.likelihood.sequence_loss import find_residuals
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, penalty, shrink
 from wapyti.solvers.state import State

@@ -24,7 +24,7 @@ from wapyti.compiled.jit import Array, helper, inline, kernel
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
-from wapyti.objectives.hinge import (
+from wapyti.objectives.margin.hinge import (
     TOKENS_PER_TASK,
     Layout,
     Truth,
@@ -33,7 +33,7 @@ from wapyti.objectives.hinge import (
     search,
     shortfall,
 )
-from wapyti.objectives.workspace import Change, Workspace
+from wapyti.objectives.margin.workspace import Change, Workspace
 
 VISITS = 2  # per sequence and round, on average
 LEAST_TOKENS = 10_000  # per round, so that on small data the fixed costs of a round do not show

@@ -24,8 +24,9 @@ from wapyti.lattice.scores import add_scaled
 from wapyti.lattice.table import Tables
 from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.likelihood import Likelihood
-from wapyti.objectives.residuals import Residuals, find_residuals, sum_pair_residuals
+from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals
+from wapyti.objectives.likelihood.objective import Likelihood
+from wapyti.objectives.likelihood.sequence_loss import find_residuals
 from wapyti.options import Options
 from wapyti.solvers.base import Iterate, penalty, shrink
 from wapyti.solvers.state import State

@@ -9,10 +9,10 @@ from wapyti.errors import DataError, OptionError
 from wapyti.lattice.weights import Weights
 from wapyti.monitor import log
 from wapyti.objectives.base import Objective
-from wapyti.objectives.blocks import make_blocks
-from wapyti.objectives.hinge import Truth
-from wapyti.objectives.likelihood import Likelihood
-from wapyti.objectives.workspace import STATE
+from wapyti.objectives.likelihood.objective import Likelihood
+from wapyti.objectives.margin.blocks import make_block_layout
+from wapyti.objectives.margin.hinge import Truth
+from wapyti.objectives.margin.workspace import STATE
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate
 from wapyti.solvers.frank_wolfe import is_solved, minimise
@@ -31,7 +31,7 @@ def solve(
         raise DataError(f"sequence {s}, position {token - corpus.bounds[s]}: svm needs a label")
     if start.values.any():  # the dual cannot be recovered from weights
         log.warning("warning: svm trains from zero, not from the model's weights")
-    layout = make_blocks(
+    layout = make_block_layout(
         corpus.bounds, corpus.unigrams, corpus.links, objective.n_observations, n_labels
     )
     shares = corpus.importance if len(corpus.importance) else np.ones(corpus.n_sequences)

@@ -15,7 +15,7 @@ from wapyti.features.corpus import FOREIGN, Corpus, take
 from wapyti.features.patterns import Patterns
 from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Monitor, Progress, log
-from wapyti.objectives.likelihood import Wants
+from wapyti.objectives.likelihood.objective import Wants
 from wapyti.options import TUNABLE, Options, checked
 from wapyti.training.budget import check_memory
 from wapyti.training.data import (
@@ -145,7 +145,7 @@ class Search:
             )
         paths = list(chains.values())
         if cluster:
-            from wapyti.cluster.spread import count_slots, spread
+            from wapyti.cluster.independent_jobs import count_slots, map_on_cluster
 
             if count_slots(cluster) >= 2 * len(paths) * self.folds:  # workers would sit idle
                 paths = [[setting] for path in paths for setting in path]
@@ -155,7 +155,7 @@ class Search:
         walks = [_Walk(*part, path) for part in parts for path in paths]
         results: Iterator[Iterable[tuple[int, Array, int]]]
         if cluster:
-            results = spread(cluster, _walk_all, self.data, walks)
+            results = map_on_cluster(cluster, _walk_all, self.data, walks)
         else:
             results = (_walk(self.data, walk, _Silent(self.monitor)) for walk in walks)
         for n, outcomes in enumerate(results):

@@ -16,7 +16,7 @@ from wapyti.limits import WEIGHT
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood import Likelihood, Wants
+from wapyti.objectives.likelihood.objective import Likelihood, Wants
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, measure
 from wapyti.solvers.state import State

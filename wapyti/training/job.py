@@ -11,7 +11,7 @@ from wapyti.files import Path, check_output, name_of, open_output, read_bytes
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress, log
 from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood import Wants
+from wapyti.objectives.likelihood.objective import Wants
 from wapyti.options import RESUMABLE, Options
 from wapyti.solvers.state import State, W
 from wapyti.training.budget import check_memory

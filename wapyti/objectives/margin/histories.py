@@ -22,14 +22,14 @@ from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import pack
-from wapyti.objectives.workspace import STATE, Change, Workspace, add_to, make_workspace
+from wapyti.objectives.margin.workspace import STATE, Change, Workspace, add_to, make_workspace
 
 CELL_BYTES = 64  # at least, while the cells are being built
 MOST_STATES = 4096  # a transition matrix then takes 128 MB
 MOST_CELLS = (1 << 31) - 1  # a table's slots are 32-bit
 
 
-class Histories(NamedTuple):
+class HistoryLayout(NamedTuple):
     bounds: Array  # int64 [sequences + 1]
     cells: Array  # int64 [tokens + 1]: token i has cells cells[i]:cells[i + 1]
     features: Rows  # each cell's weight indices and values
@@ -63,9 +63,9 @@ class Histories(NamedTuple):
         return (self.cells_of(labels) % self.n_states).astype(STATE)
 
 
-def make_histories(
+def make_history_layout(
     bounds: Array, features: Rows, rejected: Array, n_labels: int, order: int, n_weights: int
-) -> Histories:
+) -> HistoryLayout:
     n_states, n_tokens = n_labels ** max(order, 1), int(bounds[-1])
     stride = padded(n_states)
     cells = count_cells(bounds, n_labels, order)
@@ -80,7 +80,7 @@ def make_histories(
     every = np.arange(len(base) * n_labels)
     base[every // n_labels, every % n_states] = 0
     sizes = n_labels, n_states, order, n_weights
-    return Histories(bounds, cells, features, rejected, edges, links, base.ravel(), *sizes)
+    return HistoryLayout(bounds, cells, features, rejected, edges, links, base.ravel(), *sizes)
 
 
 def count_cells(bounds: Array, n_labels: int, order: int) -> Array:
@@ -99,7 +99,7 @@ def _positions(bounds: Array) -> Array:
 
 
 @helper
-def score_histories(layout: Histories, weights: Array, scores: Array, first: int) -> None:
+def score_histories(layout: HistoryLayout, weights: Array, scores: Array, first: int) -> None:
     rows, values = layout.features, layout.edges.values
     for cell in range(layout.cells[first], layout.cells[first + len(scores)]):
         total = 0.0
@@ -119,7 +119,7 @@ def score_histories(layout: Histories, weights: Array, scores: Array, first: int
 
 @inline
 def add_history_features(
-    layout: Histories, change: Change, token: int, previous: int, state: int, sign: float
+    layout: HistoryLayout, change: Change, token: int, previous: int, state: int, sign: float
 ) -> None:
     rows, cell = layout.features, layout.cells[token] + state % layout.n_labels
     if previous >= 0 and layout.order:

@@ -1,7 +1,7 @@
-"""Cutting long lists of tokens into pieces, whose residuals are summed first.
+"""Cutting long lists of tokens into sublists, whose residuals are summed first.
 
-No thread is then left alone with one frequent observation. And a piece keeps to one stretch of the
-corpus, whose residuals stay in the cache while all its pieces are summed.
+No thread is then left alone with one frequent observation. And a sublist keeps to one stretch of
+the corpus, whose residuals stay in the cache while all its sublists are summed.
 """
 
 from typing import NamedTuple
@@ -11,22 +11,22 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, Rows, stack_rows, starts_of, take_rows
 from wapyti.compiled.threads import split_by_cost
-from wapyti.objectives.screening import TASK_COST
+from wapyti.objectives.index.token_index import TASK_COST
 
 STRETCH_BYTES = 1 << 23  # of residuals
-FEWEST_TOKENS = 32  # in a shorter piece, handing on the sum costs more than the cache saves
+FEWEST_TOKENS = 32  # in a shorter sublist, handing on the sum costs more than the cache saves
 
 
-class Pieces(NamedTuple):
+class Sublists(NamedTuple):
     """They hold the tokens of every bundle, and of each observation that has over `longest`."""
 
-    tokens: Rows  # piece i is row 2 i; the rows between mean nothing
-    members: Rows  # each piece's observations
+    tokens: Rows  # sublist i is row 2 i; the rows between mean nothing
+    members: Rows  # each sublist's observations
     tasks: Array
     longest: int
 
 
-def cut(tokens: Rows, members: Rows, n_observations: int, residuals: Array) -> Pieces:
+def split_lists(tokens: Rows, members: Rows, n_observations: int, residuals: Array) -> Sublists:
     """`tokens` has a row per observation, and then one per bundle."""
     n_stretches = max(1, -(-residuals.nbytes // STRETCH_BYTES))
     grain = max(TASK_COST // residuals.shape[1], FEWEST_TOKENS)
@@ -43,4 +43,4 @@ def cut(tokens: Rows, members: Rows, n_observations: int, residuals: Array) -> P
     order = np.argsort(tokens.ids[edges.sum(axis=1) // 2], kind="stable")  # by the middle token
     tasks = split_by_cost(starts_of(edges[order, 1] - edges[order, 0]), grain)
     rows = tokens._replace(starts=edges[order].ravel())
-    return Pieces(rows, take_rows(members, which[order]), tasks, longest)
+    return Sublists(rows, take_rows(members, which[order]), tasks, longest)

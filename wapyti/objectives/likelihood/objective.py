@@ -24,13 +24,14 @@ from wapyti.lattice.transitions import (
 )
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Gradient, Loss
-from wapyti.objectives.best_path import find_best_path
-from wapyti.objectives.bundles import bundle
-from wapyti.objectives.pair_gradient import PairGradient
-from wapyti.objectives.residuals import Residuals, find_residuals, make_residuals, weight_of
-from wapyti.objectives.selection import Selection
-from wapyti.objectives.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
-from wapyti.objectives.unigram_gradient import UnigramGradient
+from wapyti.objectives.gradient.pairs import PairGradient
+from wapyti.objectives.gradient.residuals import Residuals, make_residuals, weight_of
+from wapyti.objectives.gradient.selection import Selection
+from wapyti.objectives.gradient.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
+from wapyti.objectives.gradient.unigrams import UnigramGradient
+from wapyti.objectives.index.bundles import bundle
+from wapyti.objectives.likelihood.best_path import find_best_path
+from wapyti.objectives.likelihood.sequence_loss import find_residuals
 
 BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
 PAIR_SUM_BYTES = 1 << 27

@@ -17,12 +17,12 @@ from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, Tables
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.workspace import Change, Workspace, add_to, make_workspace
+from wapyti.objectives.margin.workspace import Change, Workspace, add_to, make_workspace
 
 ROUNDING = 1e-13  # steps that cancel leave this share of the largest weight behind
 
 
-class Blocks(NamedTuple):
+class BlockLayout(NamedTuple):
     bounds: Array  # int64 [sequences + 1]
     unigrams: Rows
     links: Links
@@ -68,14 +68,14 @@ class Blocks(NamedTuple):
         return sparse_weights(self._tables(weights), noise)
 
 
-def make_blocks(
+def make_block_layout(
     bounds: Array,
     unigrams: Rows,
     links: Links,
     n_observations: int,
     n_labels: int,
     rules: Rules | None = None,
-) -> Blocks:
+) -> BlockLayout:
     """Give a block to each observation that occurs. With none to give, this only decodes."""
     blank, stride = blank_row(n_labels, np.float64), padded(n_labels)
     unigram_slots, n_unigrams = number_slots(n_observations, unigrams.ids)
@@ -84,11 +84,13 @@ def make_blocks(
     n_weights = first_pair + (n_pairs + 1) * n_labels * stride
     rules = rules or Rules(blank, NO_VALUES, blank)
     slots = unigram_slots, pair_slots
-    return Blocks(bounds, unigrams, links, rules, blank, *slots, n_labels, first_pair, n_weights)
+    return BlockLayout(
+        bounds, unigrams, links, rules, blank, *slots, n_labels, first_pair, n_weights
+    )
 
 
 @helper
-def score_blocks(layout: Blocks, source: Table, scores: Array, first: int) -> None:
+def score_blocks(layout: BlockLayout, source: Table, scores: Array, first: int) -> None:
     score_unigrams(scores, layout.blank, source, layout.unigrams, first)
     for label in range(layout.n_labels):
         scores[0, label] += layout.rules.opening[label]
@@ -97,7 +99,7 @@ def score_blocks(layout: Blocks, source: Table, scores: Array, first: int) -> No
 
 @inline
 def add_block_features(
-    layout: Blocks, change: Change, token: int, previous: int, label: int, sign: float
+    layout: BlockLayout, change: Change, token: int, previous: int, label: int, sign: float
 ) -> None:
     stride, rows = len(layout.blank), layout.unigrams
     for k in range(rows.starts[token], rows.starts[token + 1]):

@@ -14,7 +14,7 @@ from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, stack_rows
 from wapyti.compiled.threads import Team
 from wapyti.features.vocabulary import number_rows
-from wapyti.objectives.grouping import entry_at, group_places
+from wapyti.objectives.index.grouping import entry_at, group_places
 
 MOST_PLACES = 256
 FEWEST_TOKENS = 4  # rarer combinations save nothing

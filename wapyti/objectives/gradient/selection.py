@@ -14,7 +14,7 @@ from wapyti.lattice.weights import BLOCK_BITS, LABEL_BITS, Weights, first_at_lea
 from wapyti.objectives.base import Gradient
 
 
-class Blocks(NamedTuple):
+class DenseGradient(NamedTuple):
     """Dense gradients of some observations, for some of their rows."""
 
     sums: Array  # [observations, 2 * width]: the gradient, then the curvature
@@ -37,7 +37,7 @@ class Selection:
         keys = kept.keys if self._shared else np.empty(room, np.int64)
         self._out = Gradient(keys, np.empty(room, np.float32), np.empty(room, np.float32))
 
-    def add(self, blocks: Blocks) -> None:
+    def add(self, blocks: DenseGradient) -> None:
         n_tasks = len(blocks.tasks) - 1
         chosen = np.empty((len(blocks.sums), blocks.sums.shape[1] // 2 // LANES), np.uint8)
         counts = np.zeros(n_tasks, np.int64)
@@ -72,7 +72,12 @@ class Selection:
 
 @kernel
 def _choose(
-    queue: Array, blocks: Blocks, kept: Weights, threshold: float, chosen: Array, counts: Array
+    queue: Array,
+    blocks: DenseGradient,
+    kept: Weights,
+    threshold: float,
+    chosen: Array,
+    counts: Array,
 ) -> None:
     """Set a bit in `chosen` for each coordinate to emit, and count them per task."""
     keys, stride, n_bytes = kept.keys, blocks.stride, chosen.shape[1]
@@ -107,7 +112,7 @@ def _choose(
 @kernel
 def _emit(
     queue: Array,
-    blocks: Blocks,
+    blocks: DenseGradient,
     chosen: Array,
     starts: Array,
     out: Gradient,

@@ -7,56 +7,35 @@ gradient exceeds the summed `miss` of its tokens, so most observations are ruled
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, starts_of, transpose, value_of
+from wapyti.compiled.rows import Rows, starts_of, value_of
 from wapyti.compiled.sweeps import add_picked
 from wapyti.compiled.tasks import claim
-from wapyti.compiled.threads import Team, split_by_cost
+from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import BLOCK_BITS, Weights, first_at_least, observation_of
-from wapyti.objectives.selection import Blocks
-
-TASK_COST = 1 << 17  # floats added
-SHORT = 12  # tokens
+from wapyti.objectives.gradient.selection import DenseGradient
+from wapyti.objectives.index.token_index import SHORT, TokenIndex
 
 
-class Index:
-    """`tokens` has a row per observation, and `members` one per bundle, or piece of one.
+def screen(
+    index: TokenIndex, miss: Array, kept: Weights, threshold: float, team: Team
+) -> tuple[Array, Array]:
+    """The observations that need a gradient, and the bounds of tasks over them."""
+    # Those in bundles are few, and frequent.
+    needed = index.in_bundle.copy() if threshold < np.inf else np.zeros_like(index.in_bundle)
+    n_tasks = len(index.tasks) - 1
+    found, counts = np.empty(len(needed), np.int32), np.empty(n_tasks, np.int64)
+    arguments = index.tasks, index.order, index.tokens, miss, index.kind, kept, threshold
+    team.run(_screen, n_tasks, *arguments, needed, found, counts)
+    bounds = starts_of(counts)
+    owners = np.empty(bounds[-1], np.int64)
+    team.run(_close_up, n_tasks, index.tasks, found, bounds, owners)
+    return owners, bounds
 
-    `kind` is 0 for unigram weights or PAIR, and `width` is a block's.
-    """
 
-    def __init__(
-        self, tokens: Rows, members: Rows, n_observations: int, width: int, kind: int
-    ) -> None:
-        self.tokens, self.holders, self.kind = tokens, transpose(members, n_observations), kind
-        self._in_bundle = self.holders.starts[1:] > self.holders.starts[:-1]
-        starts = tokens.starts[: n_observations + 1]
-        used = self._in_bundle | (starts[1:] > starts[:-1])
-        costs = starts + self.holders.starts + 4 * starts_of(used)
-        self.tasks = split_by_cost(costs, TASK_COST / width)
-        # Within a task, short lists go by length: the processor then foresees each loop's end.
-        ranks = np.arange(len(self.tasks) - 1, dtype=np.uint16).repeat(np.diff(self.tasks))
-        ranks = ranks * (SHORT + 1) + np.minimum(np.diff(starts), SHORT).astype(np.uint16)
-        self._order = np.argsort(ranks, kind="stable").astype(np.uint32)
-
-    def screen(
-        self, miss: Array, kept: Weights, threshold: float, team: Team
-    ) -> tuple[Array, Array]:
-        """The observations that need a gradient, and the bounds of tasks over them."""
-        # Those in bundles are few, and frequent.
-        needed = self._in_bundle.copy() if threshold < np.inf else np.zeros_like(self._in_bundle)
-        n_tasks = len(self.tasks) - 1
-        found, counts = np.empty(len(needed), np.int32), np.empty(n_tasks, np.int64)
-        arguments = self.tasks, self._order, self.tokens, miss, self.kind, kept, threshold
-        team.run(_screen, n_tasks, *arguments, needed, found, counts)
-        bounds = starts_of(counts)
-        owners = np.empty(bounds[-1], np.int64)
-        team.run(_close_up, n_tasks, self.tasks, found, bounds, owners)
-        return owners, bounds
-
-    def add_bundles(self, blocks: Blocks, sums: Array, team: Team) -> None:
-        """Add each bundle's row of `sums` to its members' blocks."""
-        if len(sums):
-            team.run(_add_bundles, len(blocks.tasks) - 1, blocks, self.holders, sums)
+def add_bundles(index: TokenIndex, blocks: DenseGradient, sums: Array, team: Team) -> None:
+    """Add each bundle's row of `sums` to its members' blocks."""
+    if len(sums):
+        team.run(_add_bundles, len(blocks.tasks) - 1, blocks, index.holders, sums)
 
 
 @inline
@@ -74,7 +53,7 @@ def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, thresho
 
 
 @kernel
-def _add_bundles(queue: Array, blocks: Blocks, holders: Rows, sums: Array) -> None:
+def _add_bundles(queue: Array, blocks: DenseGradient, holders: Rows, sums: Array) -> None:
     for task in claim(queue):
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             first, end = holders.starts[blocks.owners[b]], holders.starts[blocks.owners[b] + 1]

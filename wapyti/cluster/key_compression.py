@@ -14,12 +14,12 @@ from wapyti.lattice.weights import BLOCK_BITS
 MOST_BYTES = 10  # per key
 
 
-def squeezed(keys: Array) -> Any:
+def compressed(keys: Array) -> Any:
     """Stands for the keys in a message, and arrives as them."""
-    return _Squeezed(keys)
+    return _Compressed(keys)
 
 
-class _Squeezed:
+class _Compressed:
     def __init__(self, keys: Array) -> None:
         self.keys = keys
 

@@ -17,10 +17,12 @@ from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table
 from wapyti.lattice.weights import LABEL_BITS, PAIR
-from wapyti.objectives.pair_runs import Runs, Stage, form_matrices, make_runs
-from wapyti.objectives.residuals import Residuals, gold_variance
-from wapyti.objectives.screening import Index
-from wapyti.objectives.selection import Blocks, Selection
+from wapyti.objectives.gradient.pair_matrices import Stage, form_matrices
+from wapyti.objectives.gradient.residuals import Residuals, gold_variance
+from wapyti.objectives.gradient.screening import add_bundles, screen
+from wapyti.objectives.gradient.selection import DenseGradient, Selection
+from wapyti.objectives.index.runs import Runs, make_runs
+from wapyti.objectives.index.token_index import TokenIndex
 
 BYTES_PER_THREAD = 3 << 26  # of dense gradient held at once
 STAGE_BYTES = 1 << 22  # per thread
@@ -39,9 +41,10 @@ class PairGradient:
         self.links, self.n_labels, self.residuals = corpus.links, n_labels, residuals
         self.stride = residuals.unigrams.shape[1]
         self.bundles = n_observations + np.arange(len(members.starts) - 1)
-        tokens = transpose(corpus.links.rows, n_observations + len(self.bundles))
-        self.index = Index(tokens, members, n_observations, self.stride * n_labels, PAIR)
-        self.runs = make_runs(corpus, n_observations + len(self.bundles), residuals)
+        n_ids = n_observations + len(self.bundles)
+        tokens = transpose(corpus.links.rows, n_ids)
+        self.index = TokenIndex(tokens, members, n_observations, self.stride * n_labels, PAIR)
+        self.runs = make_runs(corpus, n_ids, self.stride, residuals.longest_run)
         self._room = np.empty(0, np.float32)  # kept, since fresh pages are slow
 
     def add(self, table: Table, shifts: Array, out: Selection) -> None:
@@ -49,7 +52,7 @@ class PairGradient:
         kept, threshold, team = out.kept, out.threshold, out.team
         # Two lattices can agree on every label and still differ on pairs: no bound holds.
         bound = -1.0 if self.residuals.n_lattices == 2 and threshold < np.inf else threshold
-        owners, tasks = self.index.screen(self.residuals.miss, kept, bound, team)
+        owners, tasks = screen(self.index, self.residuals.miss, kept, bound, team)
         if len(owners) == 0:
             return
         everyone = np.concatenate([owners, self.bundles])
@@ -59,8 +62,8 @@ class PairGradient:
             low = int(band[0])
             sums = self._sum(everyone, low, len(band) * self.stride, table, shifts, team)
             key = PAIR | low << LABEL_BITS
-            blocks = Blocks(sums[: len(owners)], owners, tasks, key, self.stride)
-            self.index.add_bundles(blocks, sums[len(owners) :], team)
+            blocks = DenseGradient(sums[: len(owners)], owners, tasks, key, self.stride)
+            add_bundles(self.index, blocks, sums[len(owners) :], team)
             out.add(blocks)
         if n_bands > 1:
             out.sort_from(first)
@@ -86,7 +89,7 @@ class PairGradient:
             work = n_tasks, runs, self.links, self.residuals, table, shifts, stage
             team.run(form_matrices, n_tasks, *work, each=scratch)
             team.run(_gather, len(tasks) - 1, tasks, runs.of, stage, cursors, sums)
-        blocks = Blocks(sums, owners, tasks, 0, self.stride)
+        blocks = DenseGradient(sums, owners, tasks, 0, self.stride)
         team.run(
             _add_curvature, len(tasks) - 1, blocks, runs, self.residuals, self.index.tokens, low
         )
@@ -117,7 +120,7 @@ def _gather(
 
 @kernel
 def _add_curvature(
-    queue: Array, blocks: Blocks, runs: Runs, residuals: Residuals, tokens: Rows, low: int
+    queue: Array, blocks: DenseGradient, runs: Runs, residuals: Residuals, tokens: Rows, low: int
 ) -> None:
     """It is the gradient, plus the variances at gold pairs. Also clears owners that have no run."""
     width = blocks.sums.shape[1] // 2

@@ -18,7 +18,7 @@ def count_slots(address: str) -> int:
         return sum(cluster.workers().values())
 
 
-def spread(
+def map_on_cluster(
     address: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
 ) -> Iterator[Result]:
     """function(shared, item) for each item, in order. Each call gets its own copy of `shared`."""

@@ -12,8 +12,8 @@ from wapyti.compiled.tasks import claim, span_of
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.transitions import Transitions, fetch
 from wapyti.lattice.weights import PAIR, observation_of
-from wapyti.objectives.residuals import Residuals, gold_variance, sum_pair_residuals
-from wapyti.objectives.selection import Blocks, Selection
+from wapyti.objectives.gradient.residuals import Residuals, gold_variance, sum_pair_residuals
+from wapyti.objectives.gradient.selection import DenseGradient, Selection
 
 BYTES_AT_ONCE = 1 << 27
 COLUMNS = 256  # per task
@@ -59,7 +59,7 @@ def add_uniform_gradient(observations: Array, sums: Array, stride: int, out: Sel
     for first in range(0, len(owners), step):
         blocks = np.outer(counts[first : first + step].astype(np.float32), total)
         tasks = np.array([0, len(blocks)])
-        out.add(Blocks(blocks, owners[first : first + step], tasks, PAIR, stride))
+        out.add(DenseGradient(blocks, owners[first : first + step], tasks, PAIR, stride))
 
 
 @kernel

@@ -1,7 +1,7 @@
-"""One sequence's loss, and its residuals: expected label counts less observed ones.
+"""Residuals: expected label counts less observed ones. Every gradient is a sum of them.
 
-Every gradient is a sum of residuals. With partial labels, the observed counts are those expected
-in a second lattice that is held to the known labels.
+With partial labels, the observed counts are those expected in a second lattice that is held to the
+known labels.
 """
 
 from typing import NamedTuple
@@ -13,20 +13,14 @@ from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import (
     LANES,
     aligned,
-    lane_max,
     load,
-    splat,
     store,
-    vabs,
     vexp,
-    vmax,
     vmin,
 )
 from wapyti.compiled.sweeps import sum_outer
 from wapyti.features.corpus import Corpus
-from wapyti.lattice.forward_backward import Posterior, forward_backward
-from wapyti.lattice.scores import add_scaled, fill, keep_only, scale
-from wapyti.lattice.transitions import Transitions, fetch
+from wapyti.lattice.scores import add_scaled, fill
 
 
 class Residuals(NamedTuple):
@@ -81,60 +75,6 @@ def gold_variance(residuals: Residuals, t: int) -> float:
     weight = weight_of(residuals, t)
     miss = (residuals.miss[t] + residuals.miss[t - 1]) / weight
     return weight * (miss * (2 - miss) if miss < 1 else 1.0)
-
-
-@helper
-def find_residuals(
-    scores: Array, transitions: Transitions, first: int, out: Residuals, spare: Array
-) -> float:
-    """Write the residuals, times the sample weight, and return the loss without that factor.
-
-    `scores` is [n, stride]; `spare` is scratch, [2 n, stride].
-    """
-    n, width = scores.shape
-    residuals, gold = out.unigrams[first : first + n], out.gold[first : first + n]
-    partial, linked, weight = out.n_lattices == 2, len(out.ahead) > 0, weight_of(out, first)
-    local = out.n_lattices == 0 and len(transitions.held) > 0
-    loss = 0.0
-    for k in range(1 + partial):
-        given, marginals = scores, residuals
-        if local or k:
-            given = spare[:n]
-            for t in range(n):
-                for c in range(0, width, LANES):
-                    store(given, (t, c), load(scores, (t, c)))
-                if k and gold[t] >= 0:
-                    keep_only(given[t], gold[t])
-                elif local and t > 0:  # a MEMM knows the previous label
-                    add_scaled(
-                        given[t], transitions.logs[fetch(transitions, first + t), gold[t - 1]], 1.0
-                    )
-        if k:
-            marginals = spare[n : 2 * n]
-        row, sign = row_of(out, k, first), 1 - 2 * k
-        posterior = Posterior(
-            marginals, out.before[row + 1 : row + n + 1], out.ahead[row : row + n]
-        )
-        path = gold[: 0 if partial else n]
-        value, in_logs = forward_backward(given, transitions, first, path, posterior, linked)
-        loss += sign * value
-        for r in range(row, row + n * linked):
-            out.log_weights[r] = sign * weight * in_logs
-            if sign * weight != 1 and not in_logs:
-                scale(out.ahead[r], sign * weight)
-    for t in range(n):
-        if partial:
-            add_scaled(residuals[t], spare[n + t], -1.0)
-            largest = splat(scores, 0)
-            for c in range(0, width, LANES):
-                largest = vmax(largest, vabs(load(residuals, (t, c))))
-            out.miss[first + t] = weight * lane_max(largest)
-        else:
-            residuals[t, gold[t]] -= np.float32(1)
-            out.miss[first + t] = weight * abs(residuals[t, gold[t]])
-        if weight != 1:
-            scale(residuals[t], weight)
-    return loss
 
 
 @helper

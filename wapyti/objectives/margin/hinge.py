@@ -18,11 +18,11 @@ from wapyti.errors import DataError
 from wapyti.lattice.scores import row_max
 from wapyti.lattice.transitions import fetch, forget
 from wapyti.lattice.viterbi import viterbi
-from wapyti.objectives.blocks import Blocks, add_block_features, score_blocks
-from wapyti.objectives.histories import Histories, add_history_features, score_histories
-from wapyti.objectives.workspace import STATE, Change, Workspace
+from wapyti.objectives.margin.blocks import BlockLayout, add_block_features, score_blocks
+from wapyti.objectives.margin.histories import HistoryLayout, add_history_features, score_histories
+from wapyti.objectives.margin.workspace import STATE, Change, Workspace
 
-Layout = Blocks | Histories
+Layout = BlockLayout | HistoryLayout
 TOKENS_PER_TASK = 4096
 
 
@@ -39,7 +39,7 @@ def _by_layout(for_blocks: Any, for_histories: Any) -> Any:
 
     @overload(either, jit_options={"forceinline": True})
     def choose(*args):  # type: ignore[no-untyped-def]  # numba compares the two signatures
-        chosen = for_blocks if args[0].instance_class is Blocks else for_histories
+        chosen = for_blocks if args[0].instance_class is BlockLayout else for_histories
         return lambda *args: chosen(*args)
 
     return either

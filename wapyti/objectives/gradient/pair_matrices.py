@@ -1,28 +1,18 @@
-"""Runs: tokens with one set of pair observations, whose pair residuals are summed together."""
+"""The summed pair residuals of each run of tokens, formed a stage of runs at a time."""
 
 from typing import NamedTuple
 
-import numpy as np
-
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.rows import Rows, take_rows, transpose
 from wapyti.compiled.scalar import prefetch, prefetch_to_write
 from wapyti.compiled.simd import LANES
 from wapyti.compiled.tasks import claim
-from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table, add_columns
 from wapyti.lattice.transitions import Links, exponentiate_matrix
-from wapyti.objectives.residuals import Residuals, sum_pair_residuals
+from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals
+from wapyti.objectives.index.runs import Runs
 
 LOOKAHEAD = 4  # tokens
-
-
-class Runs(NamedTuple):
-    tokens: Array  # int32: those that open no sequence, set by set
-    starts: Array  # run r is tokens[starts[r]:starts[r + 1]]
-    of: Rows  # each observation's and bundle's runs; the values are float32, and never left out
-    cells: Array  # int32 [all tokens]: where the gold pair lies in a matrix, or -1
 
 
 class Stage(NamedTuple):
@@ -31,22 +21,6 @@ class Stage(NamedTuple):
     matrices: Array  # [runs, previous labels * stride]
     first: int
     low: int
-
-
-def make_runs(corpus: Corpus, n_ids: int, residuals: Residuals) -> Runs:
-    links, gold, before = corpus.links, corpus.gold, np.roll(corpus.gold, 1)
-    inner = np.diff(links.rows.starts) > 0
-    inner[corpus.bounds[:-1]] = False
-    tokens = np.flatnonzero(inner).astype(np.int32)
-    tokens = tokens[np.argsort(links.sets[tokens], kind="stable")]
-    opens = np.diff(links.sets[tokens], prepend=-1) != 0
-    opens[:: residuals.longest_run] = True
-    of = transpose(take_rows(links.rows, tokens[opens]), n_ids)
-    values = of.values.astype(np.float32) if len(of.values) else np.ones(len(of.ids), np.float32)
-    cells = before * residuals.unigrams.shape[1] + gold
-    cells[~inner | (before < 0) | (gold < 0)] = -1
-    starts = np.append(np.flatnonzero(opens), len(tokens))
-    return Runs(tokens, starts, of._replace(values=values), cells)
 
 
 @kernel

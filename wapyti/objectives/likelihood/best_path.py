@@ -12,7 +12,7 @@ from wapyti.lattice.local import normalise_locally
 from wapyti.lattice.scores import keep_only
 from wapyti.lattice.transitions import Transitions
 from wapyti.lattice.viterbi import viterbi
-from wapyti.objectives.residuals import Residuals, weight_of
+from wapyti.objectives.gradient.residuals import Residuals, weight_of
 
 
 @helper

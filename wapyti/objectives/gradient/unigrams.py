@@ -17,10 +17,11 @@ from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.lattice.scores import fill
 from wapyti.limits import TOKENS
-from wapyti.objectives.pieces import cut
-from wapyti.objectives.residuals import Residuals
-from wapyti.objectives.screening import Index
-from wapyti.objectives.selection import Blocks, Selection
+from wapyti.objectives.gradient.residuals import Residuals
+from wapyti.objectives.gradient.screening import add_bundles, screen
+from wapyti.objectives.gradient.selection import DenseGradient, Selection
+from wapyti.objectives.index.sublists import split_lists
+from wapyti.objectives.index.token_index import TokenIndex
 
 BYTES_PER_THREAD = 1 << 21  # of dense gradient held at once
 LOOKAHEAD = 3  # observations
@@ -36,8 +37,8 @@ class UnigramGradient:
         self.residuals, self.heaviest = residuals, heaviest
         self.stride = residuals.unigrams.shape[1]
         tokens = transpose(rows, n_observations + len(members.starts) - 1)
-        self.pieces = cut(tokens, members, n_observations, residuals.unigrams)
-        self.index = Index(tokens, self.pieces.members, n_observations, self.stride, 0)
+        self.sublists = split_lists(tokens, members, n_observations, residuals.unigrams)
+        self.index = TokenIndex(tokens, self.sublists.members, n_observations, self.stride, 0)
 
     @cached_property
     def _everyone(self) -> Array:
@@ -48,20 +49,20 @@ class UnigramGradient:
         if out.threshold == 0:  # screening would rule out next to nothing
             owners, tasks = self._everyone, index.tasks
         else:
-            owners, tasks = index.screen(self.residuals.miss, out.kept, out.threshold, team)
-        sums = self._sum_pieces(owners if out.threshold == np.inf else None, team)
+            owners, tasks = screen(index, self.residuals.miss, out.kept, out.threshold, team)
+        sums = self._sum_sublists(owners if out.threshold == np.inf else None, team)
         most = BYTES_PER_THREAD * team.size / (8 * self.stride)
         for first, last in pairwise(split_by_cost(tasks, most).tolist()):
             low, high, bounds = tasks[first], tasks[last], tasks[first : last + 1]
             blocks = self._sum(
-                index.tokens, self.pieces.longest, owners[low:high], bounds - low, team
+                index.tokens, self.sublists.longest, owners[low:high], bounds - low, team
             )
-            index.add_bundles(blocks, sums, team)
+            add_bundles(index, blocks, sums, team)
             out.add(blocks)
 
-    def _sum_pieces(self, owners: Array | None, team: Team) -> Array:
+    def _sum_sublists(self, owners: Array | None, team: Team) -> Array:
         """If only a few `owners` are wanted, as in a cluster's second round, then only theirs."""
-        tokens, tasks = self.pieces.tokens, self.pieces.tasks
+        tokens, tasks = self.sublists.tokens, self.sublists.tasks
         if owners is None:
             return self._sum(tokens, TOKENS, np.arange(0, len(tokens.starts), 2), tasks, team).sums
         used = np.flatnonzero(np.bincount(take_rows(self.index.holders, owners).ids))
@@ -69,9 +70,11 @@ class UnigramGradient:
         sums[used] = self._sum(tokens, TOKENS, 2 * used, np.searchsorted(used, tasks), team).sums
         return sums
 
-    def _sum(self, tokens: Rows, longest: int, owners: Array, tasks: Array, team: Team) -> Blocks:
+    def _sum(
+        self, tokens: Rows, longest: int, owners: Array, tasks: Array, team: Team
+    ) -> DenseGradient:
         sums = aligned(len(owners), 2 * self.stride, np.float32)
-        blocks = Blocks(sums, owners, tasks, 0, self.stride)
+        blocks = DenseGradient(sums, owners, tasks, 0, self.stride)
         work = tokens, longest, self.residuals.unigrams, 1 / self.heaviest, blocks
         team.run(_gather, len(tasks) - 1, *work)
         return blocks
@@ -93,7 +96,12 @@ def gather(out: Array, tokens: Rows, observation: int, residuals: Array, inverse
 
 @kernel
 def _gather(
-    queue: Array, tokens: Rows, longest: int, residuals: Array, inverse: float, blocks: Blocks
+    queue: Array,
+    tokens: Rows,
+    longest: int,
+    residuals: Array,
+    inverse: float,
+    blocks: DenseGradient,
 ) -> None:
     """Longer lists count as empty."""
     last = residuals.shape[1] - 1 if residuals.shape[1] < 64 else 63

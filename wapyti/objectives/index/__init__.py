@@ -1,0 +1,1 @@
+"""What is worked out once per corpus, before any weight, so that each iteration does less."""

@@ -1,0 +1,1 @@
+"""The negative log-likelihood: a pass over the corpus that leaves its loss and its residuals."""

@@ -1,0 +1,72 @@
+"""One sequence's loss, and its residuals."""
+
+import numpy as np
+
+from wapyti.compiled.jit import Array, helper
+from wapyti.compiled.simd import (
+    LANES,
+    lane_max,
+    load,
+    splat,
+    store,
+    vabs,
+    vmax,
+)
+from wapyti.lattice.forward_backward import Posterior, forward_backward
+from wapyti.lattice.scores import add_scaled, keep_only, scale
+from wapyti.lattice.transitions import Transitions, fetch
+from wapyti.objectives.gradient.residuals import Residuals, row_of, weight_of
+
+
+@helper
+def find_residuals(
+    scores: Array, transitions: Transitions, first: int, out: Residuals, spare: Array
+) -> float:
+    """Write the residuals, times the sample weight, and return the loss without that factor.
+
+    `scores` is [n, stride]; `spare` is scratch, [2 n, stride].
+    """
+    n, width = scores.shape
+    residuals, gold = out.unigrams[first : first + n], out.gold[first : first + n]
+    partial, linked, weight = out.n_lattices == 2, len(out.ahead) > 0, weight_of(out, first)
+    local = out.n_lattices == 0 and len(transitions.held) > 0
+    loss = 0.0
+    for k in range(1 + partial):
+        given, marginals = scores, residuals
+        if local or k:
+            given = spare[:n]
+            for t in range(n):
+                for c in range(0, width, LANES):
+                    store(given, (t, c), load(scores, (t, c)))
+                if k and gold[t] >= 0:
+                    keep_only(given[t], gold[t])
+                elif local and t > 0:  # a MEMM knows the previous label
+                    add_scaled(
+                        given[t], transitions.logs[fetch(transitions, first + t), gold[t - 1]], 1.0
+                    )
+        if k:
+            marginals = spare[n : 2 * n]
+        row, sign = row_of(out, k, first), 1 - 2 * k
+        posterior = Posterior(
+            marginals, out.before[row + 1 : row + n + 1], out.ahead[row : row + n]
+        )
+        path = gold[: 0 if partial else n]
+        value, in_logs = forward_backward(given, transitions, first, path, posterior, linked)
+        loss += sign * value
+        for r in range(row, row + n * linked):
+            out.log_weights[r] = sign * weight * in_logs
+            if sign * weight != 1 and not in_logs:
+                scale(out.ahead[r], sign * weight)
+    for t in range(n):
+        if partial:
+            add_scaled(residuals[t], spare[n + t], -1.0)
+            largest = splat(scores, 0)
+            for c in range(0, width, LANES):
+                largest = vmax(largest, vabs(load(residuals, (t, c))))
+            out.miss[first + t] = weight * lane_max(largest)
+        else:
+            residuals[t, gold[t]] -= np.float32(1)
+            out.miss[first + t] = weight * abs(residuals[t, gold[t]])
+        if weight != 1:
+            scale(residuals[t], weight)
+    return loss

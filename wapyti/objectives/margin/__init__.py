@@ -1,0 +1,1 @@
+"""The structural hinge loss, and the two layouts of its weights."""
