@@ -20,8 +20,9 @@ from wapyti.compiled.threads import Team
 from wapyti.model.storage import load_patterns
 from wapyti.monitor import Monitor
 from wapyti.options import Options
+from wapyti.training.assembly import assemble
 from wapyti.training.data import Dataset, make_plan, read_dataset
-from wapyti.training.fit import fit, likelihood
+from wapyti.training.fit import fit
 
 CORES = (1, 2, 16, 64)
 ROWS = {  # corpus, its copies, patterns, iterations
@@ -59,7 +60,8 @@ class Imagined(Team):
 def train(data: Dataset, options: Options, n_cores: int) -> tuple[float, float]:
     """The seconds of indexing the corpus, and of the iterations."""
     team, start = Imagined(n_cores), perf_counter()
-    objective = likelihood(data.corpus, data.model, team)
+    objective = assemble(data, options).objective
+    objective.team = team
     work = objective, data.model.weights, replace(options, maxiter=1), team, Monitor()
     fit(*work)
     indexing = perf_counter() - start - seconds(fit, *work)

@@ -14,15 +14,14 @@ import numpy as np
 import pytest
 
 import wapyti
-from wapyti.compiled.threads import Team
 from wapyti.errors import ClusterError, DataError, FileError, OptionError
 from wapyti.features.patterns import read_patterns
 from wapyti.lattice.weights import Weights, no_weights
 from wapyti.model.storage import load_model
 from wapyti.monitor import Monitor
 from wapyti.options import Options
+from wapyti.training.assembly import assemble
 from wapyti.training.data import make_plan, read_dataset
-from wapyti.training.fit import likelihood
 from wapyti.training.job import Job, run, save_state
 
 distributed = pytest.importorskip("distributed")
@@ -151,7 +150,7 @@ def test_the_objective_is_the_one_machine_one(cluster, data, monkeypatch, fan):
     options = Options()
     plan = make_plan(PATTERNS, None, options)
     whole = read_dataset(data, plan, options, Monitor())
-    alone = likelihood(whole.corpus, whole.model, Team(1))
+    alone = assemble(whole, options).objective
     nothing, rng = no_weights().astype(np.float32), np.random.default_rng(0)
     alone.evaluate(nothing)
     keys = alone.gradient(nothing, 0.0).keys
@@ -159,7 +158,8 @@ def test_the_objective_is_the_one_machine_one(cluster, data, monkeypatch, fan):
         Weights(keys, (rng.normal(size=len(keys)) * (rng.random(len(keys)) < 0.2)).astype("f4"))
         for _ in range(2)
     )
-    with distribute(cluster.address, data, plan, options) as (_, parts, n_sequences):
+    with distribute(cluster.address, data, plan, options) as (prepared, n_sequences):
+        parts = prepared.objective
         assert n_sequences == whole.corpus.n_sequences
         assert parts.evaluate(weights) == pytest.approx(alone.evaluate(weights), rel=1e-5)
         assert np.array_equal(parts.recall(), alone.recall())

@@ -29,7 +29,7 @@ LAYERS = [
     "lattice",
     "compiled",
     "monitor capacity options kinds",
-    "files",
+    "files algorithms",
     "limits errors",
 ]
 

@@ -2,14 +2,14 @@
 
 import math
 import numbers
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from wapyti.algorithms import SOLVERS, TYPES, Solver, readers
 from wapyti.errors import OptionError
 
-TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
-ALGORITHMS = ("l-bfgs", "sgd-l1", "bcd", "rprop", "rprop+", "rprop-", "svm")
-RESUMABLE = ("l-bfgs", "rprop", "rprop+", "rprop-")  # these also run on a cluster
+ALGORITHMS = tuple(SOLVERS)
 TUNABLE = (  # what cross-validation may vary, since it leaves the features as they are
     *("algo", "maxiter", "rho1", "rho2", "objwin", "stopwin", "stopeps", "histsz", "eta0", "alpha"),
     *("kappa", "stpmin", "stpmax", "stpinc", "stpdec", "svm_c", "epsilon", "min_count"),
@@ -66,17 +66,30 @@ class Options:
                 raise OptionError(f"unknown {name} {value!r}: expected one of {', '.join(known)}")
         if self.stpmin > self.stpmax:
             raise OptionError("stpmin must not exceed stpmax")
-        if self.clip and self.algo != "l-bfgs":
-            raise OptionError(f"clip works with l-bfgs, not {self.algo}")
-        if self.partial is not None and self.algo == "svm":
-            raise OptionError("svm needs every label: it cannot train with partial")
+        for name in ("me", "clip", "partial"):
+            self._refuse_if_unread(name, getattr(self, name) not in (None, False))
+
+    @property
+    def solver(self) -> Solver:
+        return SOLVERS[self.algo]
 
     def check_model(self, kind: str, by_line: bool) -> None:
         """Refuse what a model of this type, perhaps a loaded one, cannot be trained with."""
-        if self.algo == "bcd" and (kind != "crf" or by_line):
-            raise OptionError("bcd trains only the crf type, and not with --me")
-        if kind == "memm" and (self.algo == "svm" or self.partial is not None):
-            raise OptionError("a memm cannot be trained by svm or with partial labels")
+        self._refuse_if_unread("me", by_line)
+        if kind not in self.solver.types:
+            raise OptionError(
+                f"{self.algo} cannot train a {kind}, only {listed(self.solver.types)}"
+            )
+        if kind == "memm" and self.partial is not None:
+            raise OptionError("a memm cannot be trained with partial labels")
+
+    def _refuse_if_unread(self, name: str, given: bool) -> None:
+        if given and name not in self.solver.options:
+            raise OptionError(f"{name} works with {listed(readers(name))}, not {self.algo}")
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def make_options(given: dict[str, Any]) -> Options:

@@ -10,7 +10,6 @@ import numpy as np
 
 from wapyti.api.model import Model
 from wapyti.compiled.jit import Array
-from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError, WapytiError
 from wapyti.estimators.targets import Labels, aligned, labelled, sample_weights
 from wapyti.features.attributes import TRANSITIONS, Token, encode
@@ -21,15 +20,12 @@ from wapyti.limits import LABELS
 from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress
-from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood.objective import Wants
-from wapyti.objectives.likelihood.restricted import Restricted, seen_keys
-from wapyti.options import ALGORITHMS, RESUMABLE, Options, checked
+from wapyti.objectives.likelihood.restricted import Allowed, seen_keys
+from wapyti.options import ALGORITHMS, Options, checked
 from wapyti.tagging.decoder import Settings
 from wapyti.tagging.decoding import Decoding
-from wapyti.training.budget import check_memory
+from wapyti.training.assembly import assemble
 from wapyti.training.data import Dataset, make_plan
-from wapyti.training.fit import fit, likelihood
 
 try:
     from sklearn import exceptions
@@ -127,25 +123,19 @@ class CRF(BaseEstimator):
         if corpus.n_sequences == 0 or len(labels) > LABELS:
             raise DataError(f"training needs some tokens, and at most {LABELS:,} labels")
         model = model._replace(labels=labels.strings, observations=observations.strings)
-        team, held_out = Team(options.nthread), None
+        devel, allowed = None, None
         if (X_dev is None) != (y_dev is None):
             raise DataError("X_dev and y_dev go together")
         if X_dev is not None and y_dev is not None:
             development = list(X_dev)
-            encoded = labelled(
-                development, aligned(development, y_dev), labels, observations, False
-            )
-            held_out = likelihood(encoded.corpus, model, team, Wants.ERRORS)
-        # L-BFGS stops by the objective alone, so it needs errors only to show them.
-        wants = Wants.BOTH if self.verbose or options.stopwin else Wants.LOSS
-        objective: Objective = likelihood(corpus, model, team, wants)
-        if options.algo in RESUMABLE:
+            targets = aligned(development, y_dev)
+            devel = labelled(development, targets, labels, observations, False).corpus
+        if options.solver.remote:
             seen = corpus if self.min_freq else corpus._replace(unigrams=mentions)
-            objective = self._restrict(objective, seen, model, observations)
-        if self.all_possible_states or options.algo not in RESUMABLE:
-            check_memory(Dataset(model, corpus), options, team.size)
-        result = fit(objective, model.weights, options, team, Monitor(self._report), held_out)
-        self.model_ = Model(model._replace(weights=result.weights).compacted(), result.history)
+            allowed = self._allowed(seen, model, observations)
+        run = assemble(Dataset(model, corpus), options, allowed, errors=bool(self.verbose))
+        trained = run.train(Monitor(self._report), devel=devel)
+        self.model_ = Model(trained.model.compacted(), trained.history)
         return self
 
     def predict(self, X: Sequences) -> list[list[str]]:
@@ -248,20 +238,20 @@ class CRF(BaseEstimator):
             **(rule if by_objective else {}),
         )
 
-    def _restrict(
-        self, objective: Objective, corpus: Corpus, model: Parameters, observations: Vocabulary
-    ) -> Objective:
+    def _allowed(
+        self, corpus: Corpus, model: Parameters, observations: Vocabulary
+    ) -> Allowed | None:
         least = checked("min_freq", self.min_freq or 0, float)
         any_state = bool(self.all_possible_states) and least <= 0
         any_transition = bool(self.all_possible_transitions) and least <= 0
         if any_state and any_transition:
-            return objective
+            return None
         keys = [seen_keys(corpus, least), model.weights.keys]
         if any_transition:
             previous, label = np.divmod(np.arange(model.labels.size**2), model.labels.size)
             keys.append(pack(observations.find(*TRANSITIONS), previous, label))
         merged = np.sort(np.concatenate(keys), kind="stable")
-        return Restricted(objective, merged[np.diff(merged, prepend=-1) > 0], any_state)
+        return Allowed(merged[np.diff(merged, prepend=-1) > 0], any_state)
 
     def _report(self, progress: Progress) -> None:
         if self.verbose:

@@ -43,6 +43,14 @@ def n_rows(options: Options) -> int:
     return HISTORY + 2 * options.histsz
 
 
+def check_state(facts: dict, n_saved: int) -> bool:
+    """Give a saved state's facts their types. Returns whether they fit so many rows."""
+    order, pairs = [int(row) for row in facts["order"]], range(HISTORY, n_saved - 1, 2)
+    pending = bool(facts["pending"] and order)
+    facts.update(order=order, pending=pending, objective=float(facts["objective"]))
+    return bool(n_saved % 2 and pairs and len(set(order) & set(pairs)) == len(order))
+
+
 def solve(
     objective: Objective, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate]:

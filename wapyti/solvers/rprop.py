@@ -49,6 +49,12 @@ class _Rules(NamedTuple):
     cutoff: bool
 
 
+def check_state(facts: dict, n_saved: int) -> bool:
+    """Give a saved state's facts their types. Returns whether they fit so many rows."""
+    facts.update(rose=bool(facts["rose"]), step=float(facts["step"]))
+    return n_saved == N_ROWS
+
+
 def solve(
     objective: Objective, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate]:

@@ -6,10 +6,12 @@ It names its labels and observations, so it still fits a model that was compacte
 import io
 import json
 import zipfile
+from importlib import import_module
 from typing import BinaryIO
 
 import numpy as np
 
+from wapyti.algorithms import SOLVERS
 from wapyti.compiled.jit import Array
 from wapyti.compiled.simd import aligned, padded
 from wapyti.errors import ModelError
@@ -18,8 +20,6 @@ from wapyti.features.strings import SLACK, Strings, to_text
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import pack, unpack
 from wapyti.model.parameters import Parameters
-from wapyti.solvers.lbfgs import HISTORY
-from wapyti.solvers.rprop import N_ROWS
 from wapyti.solvers.state import State
 
 FORMAT = "wapyti state 1"
@@ -79,15 +79,7 @@ def _ids(arrays: dict[str, Array], name: str, known: Strings) -> Array:
 
 def _restore(arrays: dict[str, Array], facts: dict, algo: str, model: Parameters) -> State:
     rows, keys = arrays["rows"].astype(np.float32), arrays["keys"].astype(np.int64).ravel()
-    if algo == "l-bfgs":
-        order = [int(row) for row in facts["order"]]
-        pairs = range(HISTORY, len(rows) - 1, 2)
-        sound = len(rows) % 2 and pairs and len(set(order) & set(pairs)) == len(order)
-        pending = bool(facts["pending"] and order)
-        facts.update(order=order, pending=pending, objective=float(facts["objective"]))
-    else:
-        sound = len(rows) == N_ROWS
-        facts.update(rose=bool(facts["rose"]), step=float(facts["step"]))
+    sound = import_module(f"wapyti.solvers.{SOLVERS[algo].module}").check_state(facts, len(rows))
     if not (sound and rows.shape[1:] == keys.shape and np.isfinite(rows).all()):
         raise ValueError
     facts["history"] = [[float(objective), float(error)] for objective, error in facts["history"]]

@@ -33,12 +33,12 @@ class Stopping:
         self.history.append([objective, error])
         for value, _ in self.history[len(self._best) :]:
             self._best.append(min([value, *self._best[-1:]]))
-        options, reason = self.options, None
-        if options.algo == "l-bfgs" and self._fall(max(options.objwin, 2)) < options.stopeps:
-            if options.objwin:
+        options, reads, reason = self.options, self.options.solver.options, None
+        if options.objwin and "objwin" in reads:
+            if self._fall(max(options.objwin, 2)) < options.stopeps:
                 reason = f"the objective fell by less than {options.stopeps:g} of itself"
                 reason += f" over {options.objwin} iterations"
-        if options.stopwin and len(self.history) >= options.stopwin and options.algo != "svm":
+        if options.stopwin and len(self.history) >= options.stopwin and "stopwin" in reads:
             errors = [error for _, error in self.history[-options.stopwin :]]
             settled = self.held_out or self._fall(min(options.stopwin, LONG_WINDOW)) < max(
                 MOVING, options.stopeps

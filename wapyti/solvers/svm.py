@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from wapyti.compiled.threads import Team
-from wapyti.errors import DataError, OptionError
+from wapyti.errors import DataError
 from wapyti.lattice.weights import Weights
 from wapyti.monitor import log
-from wapyti.objectives.base import Objective
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.margin.blocks import make_block_layout
 from wapyti.objectives.margin.hinge import Truth
@@ -20,11 +19,9 @@ from wapyti.solvers.state import State
 
 
 def solve(
-    objective: Objective, start: Weights, options: Options, team: Team, state: State
+    objective: Likelihood, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate | None]:
     """The objective supplies the corpus and counts the errors; its own loss is not minimised."""
-    if not isinstance(objective, Likelihood):
-        raise OptionError("svm runs on one machine: it cannot train on a cluster")
     corpus, n_labels = objective.corpus, objective.n_labels
     for token in np.flatnonzero(corpus.gold < 0):
         s = int(np.searchsorted(corpus.bounds, token, "right")) - 1

@@ -10,10 +10,9 @@ from wapyti.options import Options
 from wapyti.training.data import Dataset
 
 PROCESS_BYTES = 2e8
-DENSE_BYTES = {"sgd-l1": 9, "bcd": 5, "svm": 32}  # per feature, for solvers that hold them all
 
 
-def check_memory(data: Dataset, options: Options, n_threads: int) -> None:
+def check_memory(data: Dataset, options: Options, n_threads: int, restricted: bool = False) -> None:
     model, corpus = data.model, data.corpus
     n_labels, n_tokens = model.labels.size, len(corpus.gold)
     stride, linked = padded(n_labels), corpus.links.n_sets > 0
@@ -22,21 +21,21 @@ def check_memory(data: Dataset, options: Options, n_threads: int) -> None:
     rows_per_token = 1 + 2 * (corpus.links.n_sets > 1) * (1 + (options.partial is not None))
     lattices = 4 * stride * (n_tokens * rows_per_token + 2 * corpus.longest)
     lattices += linked * 8 * stride * stride * min(n_threads, corpus.n_sequences)
-    if options.algo in DENSE_BYTES:
-        weights = DENSE_BYTES[options.algo] * n_features * stride / n_labels
+    if options.solver.dense_bytes:
+        weights = options.solver.dense_bytes * n_features * stride / n_labels
     else:
         # Under L1 the first iteration frees about one weight for each label that an
         # observation was seen with. That is nearly always a small multiple of the observations.
-        sparse = options.rho1 > 0 or options.clip
+        sparse = options.rho1 > 0 or options.clip or restricted
         n_free = min(n_features, n_entries, 3 * model.observations.size) if sparse else n_features
-        weights = n_free * (60 + 8 * (options.histsz if options.algo == "l-bfgs" else 1))
+        weights = n_free * (60 + 8 * (options.histsz if "histsz" in options.solver.options else 1))
     needed = PROCESS_BYTES + 8 * n_entries + 40 * model.observations.size + lattices + weights
     advice = _costliest(data)
     if lattices > weights:
         advice = f"most of it for {n_tokens:,} tokens with {n_labels:,} labels"
         advice += " (is the last column the label?)" if n_labels > 1000 else "; try --cluster"
         advice += f"; {_costliest(data)}"
-    elif options.algo in DENSE_BYTES or options.rho1 == 0:
+    elif options.solver.dense_bytes or options.rho1 == 0:
         advice += "; l-bfgs or rprop with --rho1 above 0 keep only the active ones"
     require(needed, "training", advice)
 

@@ -11,12 +11,12 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError
 from wapyti.evaluation.report import Report, score
-from wapyti.features.corpus import FOREIGN, Corpus, take
+from wapyti.features.corpus import Corpus, take
 from wapyti.features.patterns import Patterns
 from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Monitor, Progress, log
-from wapyti.objectives.likelihood.objective import Wants
 from wapyti.options import TUNABLE, Options, checked
+from wapyti.training.assembly import Trained, assemble
 from wapyti.training.budget import check_memory
 from wapyti.training.data import (
     Dataset,
@@ -28,8 +28,6 @@ from wapyti.training.data import (
     renumber_observations,
     source_name,
 )
-from wapyti.training.fit import fit, likelihood
-from wapyti.training.job import Trained, compact
 
 METRICS = ("accuracy", "f1")
 
@@ -125,13 +123,8 @@ class Search:
     def refit(self, table: Table) -> Trained:
         """The best setting's model on all the data: the one that `train` gives."""
         options = replace(self.options, **table.best.setting)
-        data, team = drop_rare(self.data, options.min_count), Team(options.nthread)
         log.info("* Train the best setting on all the data")
-        result = fit(
-            likelihood(data.corpus, data.model, team), no_weights(), options, team, self.monitor
-        )
-        model = data.model._replace(weights=result.weights)
-        return Trained(compact(model) if options.compact else model, result.history, None, None)
+        return assemble(drop_rare(self.data, options.min_count), options).train(self.monitor)
 
     def _results(
         self, fold_of: Array, cluster: str | None
@@ -139,7 +132,7 @@ class Search:
         # Weights carry over between settings that differ only in their penalties, sparsest first.
         chains: dict[object, list[tuple[int, Options]]] = {}
         for i, options in sorted(enumerate(self.settings), key=lambda s: (-s[1].rho1, -s[1].rho2)):
-            warm = options.algo in ("l-bfgs", "bcd")
+            warm = options.solver.warm
             chains.setdefault(replace(options, rho1=0, rho2=0) if warm else i, []).append(
                 (i, options)
             )
@@ -207,15 +200,12 @@ def _walk(data: Dataset, walk: _Walk, monitor: Monitor) -> Iterator[tuple[int, A
     new_labels = np.full(data.model.labels.size + 1, -1, np.int32)  # the last is UNKNOWN's
     new_labels[seen] = np.arange(len(seen))
     training = _without_rare(training._replace(gold=new_labels[training.gold]), data, options)
-    test, team = take(data.corpus, walk.test), Team(options.nthread)
-    held_out = likelihood(
-        test._replace(gold=np.full_like(test.gold, FOREIGN)), model, team, Wants.ERRORS
-    )
-    objective, weights = likelihood(training, model, team), no_weights()
+    run = assemble(Dataset(model, training), options)
+    predict, weights = run.predictor(take(data.corpus, walk.test)), no_weights()
     for i, options in walk.settings:
-        weights = fit(objective, weights, options, team, monitor).weights
-        held_out.evaluate(weights.astype(np.float32))
-        yield i, seen[held_out.predicted], len(weights.keys)
+        run = run._replace(options=replace(options, compact=False))  # the test part's ids must hold
+        weights = run.train(monitor, weights).model.weights
+        yield i, seen[predict(weights)], len(weights.keys)
 
 
 def _without_rare(corpus: Corpus, data: Dataset, options: Options) -> Corpus:

@@ -4,7 +4,8 @@ import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,8 +23,9 @@ from wapyti.lattice.weights import no_weights
 from wapyti.limits import LABELS
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import log
+from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.options import Options
-from wapyti.training.budget import check_memory
+from wapyti.training.assembly import Run, assemble
 from wapyti.training.data import (
     Dataset,
     Plan,
@@ -36,7 +38,6 @@ from wapyti.training.data import (
     renumber_observations,
     source_name,
 )
-from wapyti.training.fit import likelihood
 
 
 class Summary(NamedTuple):
@@ -61,8 +62,8 @@ class Numbering(NamedTuple):
 @contextmanager
 def distribute(
     address: str, source: Source, plan: Plan, options: Options
-) -> Iterator[tuple[Parameters, ClusterLikelihood, int]]:
-    """The model that numbers the data, its objective, and the number of sequences."""
+) -> Iterator[tuple[Run, int]]:
+    """The run, and its number of sequences."""
     if not isinstance(source, str | os.PathLike):
         raise ClusterError("a cluster needs a file that every worker can see, not data in memory")
     share_out(source, plan.model.by_line, 1)  # a wrong file need not wait for the cluster
@@ -78,7 +79,7 @@ def distribute(
         for home, numbering in zip(parts.homes, numberings, strict=True):
             parts.build(home, make_part, numbering, model.labels.packed(), options)
         parts.homes = [home for home, size in zip(parts.homes, sizes, strict=True) if size]
-        yield model, ClusterLikelihood(parts), sum(sizes)
+        yield Run(model, ClusterLikelihood(parts), options, Team(options.nthread)), sum(sizes)
 
 
 def _merge(
@@ -146,12 +147,12 @@ def make_part(data: Dataset, numbering: Numbering, labels: Strings, options: Opt
     corpus = renumber_observations(data.corpus, new_ids)
     corpus = corpus._replace(gold=_look_up(numbering.labels, corpus.gold))
     model = data.model._replace(labels=labels, observations=data.model.observations.take(order))
-    team = Team(own_threads())
+    options = replace(options, nthread=own_threads())
     try:
-        check_memory(data._replace(model=model, corpus=corpus), options, team.size)
+        run = assemble(data._replace(model=model, corpus=corpus), options)
     except ResourceError as error:
         raise ResourceError(f"on a worker, {error}".replace("try --cluster", "add more")) from None
-    return Part(likelihood(corpus, model, team), ids[order])
+    return Part(cast(Likelihood, run.objective), ids[order])
 
 
 def _checksum(data: Dataset) -> int:

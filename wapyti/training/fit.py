@@ -10,41 +10,20 @@ import numpy as np
 
 from wapyti.compiled.threads import Team
 from wapyti.errors import ClusterError, OptionError
-from wapyti.features.corpus import Corpus
 from wapyti.lattice.weights import Weights
 from wapyti.limits import WEIGHT
-from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood.objective import Likelihood, Wants
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, measure
 from wapyti.solvers.state import State
 from wapyti.solvers.stopping import Stopping
-
-# The module of wapyti.solvers whose `solve` runs each algorithm.
-SOLVERS = {
-    "l-bfgs": "lbfgs",
-    "sgd-l1": "sgd",
-    "bcd": "bcd",
-    "rprop": "rprop",
-    "rprop+": "rprop",
-    "rprop-": "rprop",
-    "svm": "svm",
-}
 
 
 class Fit(NamedTuple):
     weights: Weights  # float64, without zeros
     history: list[Progress]
     failure: ClusterError | None  # what cut training short, after the last good weights
-
-
-def likelihood(
-    corpus: Corpus, model: Parameters, team: Team, wants: Wants = Wants.BOTH
-) -> Likelihood:
-    sizes = model.observations.size, model.labels.size
-    return Likelihood(corpus, *sizes, team, model.type == "memm", wants)
 
 
 def fit(
@@ -59,7 +38,7 @@ def fit(
     """`state` is brought up to date in place. Without one, the solver's memory is freed early."""
     state = state or State()
     solve: Callable[..., Iterator[Iterate | None]]
-    solve = import_module(f"wapyti.solvers.{SOLVERS[options.algo]}").solve
+    solve = import_module(f"wapyti.solvers.{options.solver.module}").solve
     iterates = solve(objective, start.astype(np.float32), options, team, state)
     stopping = Stopping(
         options, state.facts.setdefault("history", []), objective.recall, bool(held_out)

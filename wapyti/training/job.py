@@ -4,19 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from wapyti.compiled.threads import Team
-from wapyti.errors import ClusterError, OptionError
+from wapyti.algorithms import SOLVERS
+from wapyti.errors import OptionError
 from wapyti.features.patterns import Patterns
 from wapyti.files import Path, check_output, name_of, open_output, read_bytes
 from wapyti.model.parameters import Parameters
-from wapyti.monitor import Monitor, Progress, log
-from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood.objective import Wants
-from wapyti.options import RESUMABLE, Options
+from wapyti.monitor import Monitor, log
+from wapyti.options import Options, listed
 from wapyti.solvers.state import State, W
-from wapyti.training.budget import check_memory
+from wapyti.training.assembly import Run, Trained, assemble
 from wapyti.training.data import Plan, Source, drop_rare, make_plan, read_dataset, read_held_out
-from wapyti.training.fit import fit, likelihood
 
 
 class Job(NamedTuple):
@@ -30,38 +27,23 @@ class Job(NamedTuple):
     cluster: str | None = None
 
 
-class Prepared(NamedTuple):
-    model: Parameters
-    objective: Objective
-    n_sequences: int
-
-
-class Trained(NamedTuple):
-    model: Parameters
-    history: list[Progress]
-    failure: ClusterError | None  # the model is then the last good one
-    state: tuple[State, Parameters] | None  # if the job asks to save it, with the model it fits
-
-
 def run(job: Job, monitor: Monitor) -> Trained:
-    options, team = job.options, Team(job.options.nthread)
-    for name in ("rstate", "sstate", "cluster"):
-        if getattr(job, name) is not None and options.algo not in RESUMABLE:
-            raise OptionError(f"{name} works with l-bfgs and rprop, not {options.algo}")
+    options = job.options
+    for name, ability in ("rstate", "resumes"), ("sstate", "resumes"), ("cluster", "remote"):
+        able = [algo for algo, solver in SOLVERS.items() if getattr(solver, ability)]
+        if getattr(job, name) is not None and options.algo not in able:
+            raise OptionError(f"{name} works with {listed(able)}, not {options.algo}")
     if job.sstate is not None:
         check_output(job.sstate)
     saved = None if job.rstate is None else read_bytes(job.rstate)
     plan = make_plan(job.patterns, job.start, options)
     log.info("* Load training data")
-    with _prepare(job, plan, team, monitor) as (model, objective, n_sequences):
-        summary, held_out = {"train": n_sequences}, None
+    with _prepare(job, plan, monitor) as (prepared, n_sequences):
+        model, summary, devel = prepared.model, {"train": n_sequences}, None
         if job.devel is not None:
             log.info("* Load development data")
-            corpus = read_held_out(job.devel, model, options, monitor)
-            summary["devel"], held_out = (
-                corpus.n_sequences,
-                likelihood(corpus, model, team, Wants.ERRORS),
-            )
+            devel = read_held_out(job.devel, model, options, monitor)
+            summary["devel"] = devel.n_sequences
         start, state = model.weights, None if job.sstate is None else State()
         if job.rstate is not None and saved is not None:
             from wapyti.solvers.state_file import parse_state
@@ -70,10 +52,7 @@ def run(job: Job, monitor: Monitor) -> Trained:
             start = start if job.start else state.row(W).nonzero().astype(float)
         _log_summary(summary, model)
         log.info("* Train the model with %s", options.algo)
-        weights, history, failure = fit(objective, start, options, team, monitor, held_out, state)
-    model = model._replace(weights=weights)
-    final = compact(model) if options.compact else model
-    return Trained(final, history, failure, (state, model) if state else None)
+        return prepared.train(monitor, start, devel, state)
 
 
 def save_state(job: Job, trained: Trained) -> None:
@@ -85,25 +64,17 @@ def save_state(job: Job, trained: Trained) -> None:
             write_state(trained.state[0], job.options.algo, trained.state[1], file)
 
 
-def compact(model: Parameters) -> Parameters:
-    log.info("* Compacting the model")
-    smaller = model.compacted()
-    log.info("    %8d observations removed", model.observations.size - smaller.observations.size)
-    log.info("    %8d features removed", model.block_starts()[-1] - smaller.block_starts()[-1])
-    return smaller
-
-
 @contextmanager
-def _prepare(job: Job, plan: Plan, team: Team, monitor: Monitor) -> Iterator[Prepared]:
+def _prepare(job: Job, plan: Plan, monitor: Monitor) -> Iterator[tuple[Run, int]]:
+    """The run, and its number of sequences."""
     if job.cluster is not None:
         from wapyti.training.distributed import distribute  # imports Dask
 
         with distribute(job.cluster, job.data, plan, job.options) as prepared:
-            yield Prepared(*prepared)
+            yield prepared
         return
     data = drop_rare(read_dataset(job.data, plan, job.options, monitor), job.options.min_count)
-    check_memory(data, job.options, team.size)
-    yield Prepared(data.model, likelihood(data.corpus, data.model, team), data.corpus.n_sequences)
+    yield assemble(data, job.options), data.corpus.n_sequences
 
 
 def _log_summary(counts: dict[str, int], model: Parameters) -> None:

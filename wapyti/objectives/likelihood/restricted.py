@@ -1,5 +1,7 @@
 """An objective over a chosen set of weights, such as those seen in the training data."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wapyti.compiled.jit import Array
@@ -8,11 +10,16 @@ from wapyti.lattice.weights import BLOCK_BITS, PAIR, Weights, pack
 from wapyti.objectives.base import Gradient, Loss, Objective
 
 
-class Restricted:
-    """Only the weights in `keys` may leave zero, and with `any_unigram` all unigram weights."""
+class Allowed(NamedTuple):
+    """The weights that may leave zero."""
 
-    def __init__(self, objective: Objective, keys: Array, any_unigram: bool) -> None:
-        self.objective, self.any_unigram = objective, any_unigram
+    keys: Array  # ascending
+    any_unigram: bool  # and with this, all unigram weights
+
+
+class Restricted:
+    def __init__(self, objective: Objective, allowed: Allowed) -> None:
+        self.objective, (keys, self.any_unigram) = objective, allowed
         self._all = Weights(keys, np.ones(len(keys), np.float32))
         self._keys = np.append(keys, 2 * PAIR)  # so that every search lands on a key
 

@@ -1,0 +1,41 @@
+"""The table of training algorithms. Adding one is a file in `solvers/` and a row here."""
+
+from typing import NamedTuple
+
+TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
+
+
+class Solver(NamedTuple):
+    module: str  # of `wapyti.solvers`; its `solve` runs the algorithm
+    options: tuple[str, ...]  # that it reads. An option in no row is read by all
+    types: tuple[str, ...] = TYPES
+    dense_bytes: int = 0  # per feature, if it holds them all and not just the free ones
+    resumes: bool = False  # from a saved state, which its module's `check_state` vets
+    remote: bool = False  # it needs only an Objective, which may be a cluster's or restricted
+    warm: bool = False  # a start near the optimum saves it iterations
+
+
+_ERROR_RULE = ("stopwin", "stopeps")
+_LIKELIHOOD = ("partial", "rho1", *_ERROR_RULE)
+_RPROP = ("me", *_LIKELIHOOD, "rho2", "stpmin", "stpmax", "stpinc", "stpdec", "cutoff")
+
+SOLVERS = {
+    "l-bfgs": Solver(
+        "lbfgs",
+        ("me", *_LIKELIHOOD, "rho2", "objwin", "clip", "histsz", "maxls"),
+        resumes=True,
+        remote=True,
+        warm=True,
+    ),
+    "sgd-l1": Solver("sgd", ("me", *_LIKELIHOOD, "eta0", "alpha"), dense_bytes=9),
+    "bcd": Solver("bcd", (*_LIKELIHOOD, "rho2", "kappa"), ("crf",), dense_bytes=5, warm=True),
+    "rprop": Solver("rprop", _RPROP, resumes=True, remote=True),
+    "rprop+": Solver("rprop", _RPROP, resumes=True, remote=True),
+    "rprop-": Solver("rprop", _RPROP, resumes=True, remote=True),
+    "svm": Solver("svm", ("me", "svm_c", "epsilon"), ("maxent", "crf"), dense_bytes=32),
+}
+
+
+def readers(option: str) -> list[str]:
+    """The algorithms that read an option."""
+    return [name for name, solver in SOLVERS.items() if option in solver.options] or [*SOLVERS]

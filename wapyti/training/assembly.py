@@ -1,0 +1,94 @@
+"""Putting a training run together from an encoded data set. Every front end does it here."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from wapyti.compiled.jit import Array
+from wapyti.compiled.threads import Team
+from wapyti.errors import ClusterError
+from wapyti.features.corpus import FOREIGN, Corpus
+from wapyti.lattice.weights import Weights
+from wapyti.model.parameters import Parameters
+from wapyti.monitor import Monitor, Progress, log
+from wapyti.objectives.base import Objective
+from wapyti.objectives.likelihood.objective import Likelihood, Wants
+from wapyti.objectives.likelihood.restricted import Allowed, Restricted
+from wapyti.options import Options
+from wapyti.solvers.state import State
+from wapyti.training.budget import check_memory
+from wapyti.training.data import Dataset
+from wapyti.training.fit import fit
+
+
+class Trained(NamedTuple):
+    model: Parameters
+    history: list[Progress]
+    failure: ClusterError | None  # the model is then the last good one
+    state: tuple[State, Parameters] | None  # if one was given, with the model that it fits
+
+
+class Run(NamedTuple):
+    """`_replace` gives another run on the same index of the corpus, say with other penalties."""
+
+    model: Parameters  # numbers the labels and observations
+    objective: Objective
+    options: Options
+    team: Team
+
+    def train(
+        self,
+        monitor: Monitor,
+        start: Weights | None = None,
+        devel: Corpus | None = None,
+        state: State | None = None,
+    ) -> Trained:
+        """From `start`, or the model's weights. With `devel`, the errors shown are its own."""
+        held_out = (
+            None if devel is None else _likelihood(devel, self.model, self.team, Wants.ERRORS)
+        )
+        start = self.model.weights if start is None else start
+        result = fit(self.objective, start, self.options, self.team, monitor, held_out, state)
+        model = self.model._replace(weights=result.weights)
+        final = _compact(model) if self.options.compact else model
+        return Trained(final, result.history, result.failure, (state, model) if state else None)
+
+    def predictor(self, corpus: Corpus) -> Callable[[Weights], Array]:
+        """A function from weights to each token's best label. The corpus's own are not read."""
+        blind = corpus._replace(gold=np.full_like(corpus.gold, FOREIGN))
+        objective = _likelihood(blind, self.model, self.team, Wants.ERRORS)
+
+        def predict(weights: Weights) -> Array:
+            objective.evaluate(weights.astype(np.float32))
+            return objective.predicted.copy()
+
+        return predict
+
+
+def assemble(
+    data: Dataset, options: Options, allowed: Allowed | None = None, errors: bool = True
+) -> Run:
+    """Refuses a run that cannot fit in memory.
+
+    Only the `allowed` weights may leave zero, which needs a `remote` solver. Without `errors`, they
+    are counted only if a stopping rule reads them.
+    """
+    team = Team(options.nthread)
+    check_memory(data, options, team.size, restricted=bool(allowed and not allowed.any_unigram))
+    wants = Wants.BOTH if errors or options.stopwin else Wants.LOSS
+    objective = _likelihood(data.corpus, data.model, team, wants)
+    return Run(data.model, Restricted(objective, allowed) if allowed else objective, options, team)
+
+
+def _likelihood(corpus: Corpus, model: Parameters, team: Team, wants: Wants) -> Likelihood:
+    sizes = model.observations.size, model.labels.size
+    return Likelihood(corpus, *sizes, team, model.type == "memm", wants)
+
+
+def _compact(model: Parameters) -> Parameters:
+    log.info("* Compacting the model")
+    smaller = model.compacted()
+    log.info("    %8d observations removed", model.observations.size - smaller.observations.size)
+    log.info("    %8d features removed", model.block_starts()[-1] - smaller.block_starts()[-1])
+    return smaller
