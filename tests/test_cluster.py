@@ -152,8 +152,7 @@ def test_the_objective_is_the_one_machine_one(cluster, data, monkeypatch, fan):
     whole = read_dataset(data, plan, options, Monitor())
     alone = assemble(whole, options).objective
     nothing, rng = no_weights().astype(np.float32), np.random.default_rng(0)
-    alone.evaluate(nothing)
-    keys = alone.gradient(nothing, 0.0).keys
+    keys = alone.evaluate(nothing).gradient(nothing, 0.0).keys
     weights, other = (
         Weights(keys, (rng.normal(size=len(keys)) * (rng.random(len(keys)) < 0.2)).astype("f4"))
         for _ in range(2)
@@ -161,10 +160,13 @@ def test_the_objective_is_the_one_machine_one(cluster, data, monkeypatch, fan):
     with distribute(cluster.address, data, plan, options) as (prepared, n_sequences):
         parts = prepared.objective
         assert n_sequences == whole.corpus.n_sequences
-        assert parts.evaluate(weights) == pytest.approx(alone.evaluate(weights), rel=1e-5)
-        assert np.array_equal(parts.recall(), alone.recall())
+        there, here = parts.evaluate(weights), alone.evaluate(weights)
+        assert there.loss == pytest.approx(here.loss, rel=1e-5) and there.errors == here.errors
+        parts.evaluate(other)  # an evaluation holds whatever is evaluated next
+        assert np.array_equal(there.recall(), here.recall())
+        parts.evaluate(other)
         for kept, threshold in [(weights, 0.7), (other, 0.7), (weights, 3.0), (other, np.inf)]:
-            found, expected = parts.gradient(kept, threshold), alone.gradient(kept, threshold)
+            found, expected = there.gradient(kept, threshold), here.gradient(kept, threshold)
             assert np.array_equal(found.keys, expected.keys)
             assert np.allclose(found[1:], expected[1:], rtol=1e-3, atol=1e-3)
 
@@ -227,7 +229,7 @@ def test_a_saved_state_resumes_on_one_machine_or_many(cluster, data, tmp_path):
     [
         (placement.Placement, "call", 0),  # while the parts are being read
         (objective.ClusterLikelihood, "evaluate", 3),
-        (objective.ClusterLikelihood, "gradient", 3),
+        (objective.ClusterLikelihood, "_gradient", 3),
     ],
 )
 def test_a_killed_worker_changes_nothing(cluster, data, monkeypatch, caplog, owner, moment, call):

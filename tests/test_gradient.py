@@ -26,8 +26,8 @@ def evaluate(problem, local=False, threads=1):
     return objective, objective.evaluate(problem.weights(np.float32))
 
 
-def full_gradient(problem, objective):
-    return problem.dense(*objective.gradient(NOTHING, 0.0)[:2])
+def full_gradient(problem, at):
+    return problem.dense(*at.gradient(NOTHING, 0.0)[:2])
 
 
 def hide_labels(problem):
@@ -48,11 +48,9 @@ def test_loss_and_gradient_equal_enumeration(n_labels, longest, pairs, scale, fo
         problem.importance = np.array([0.5, 1, 3, 2])
     if form == "partial":
         hide_labels(problem)
-    objective, loss = evaluate(problem)
-    assert loss.value == pytest.approx(naive.loss(problem), rel=1e-5, abs=1e-5 * scale)
-    assert full_gradient(problem, objective) == pytest.approx(
-        naive.gradient(problem), abs=3e-5 * scale
-    )
+    at = evaluate(problem)[1]
+    assert at.loss == pytest.approx(naive.loss(problem), rel=1e-5, abs=1e-5 * scale)
+    assert full_gradient(problem, at) == pytest.approx(naive.gradient(problem), abs=3e-5 * scale)
 
 
 @pytest.mark.parametrize("n_labels", [3, 8, 9, 17])
@@ -62,9 +60,9 @@ def test_gradient_equals_finite_differences(n_labels, pairs, form):
     problem, local = naive.generate(1, n_labels, 3, pairs=pairs, real=True), form == "memm"
     if form == "partial":
         hide_labels(problem)
-    objective, loss = evaluate(problem, local)
-    assert loss.value == pytest.approx(naive.loss(problem, local), rel=1e-5)
-    got = full_gradient(problem, objective)
+    at = evaluate(problem, local)[1]
+    assert at.loss == pytest.approx(naive.loss(problem, local), rel=1e-5)
+    got = full_gradient(problem, at)
     largest = np.argsort(-np.abs(got), axis=None)[:8]
     for flat in [*largest, *np.random.default_rng(0).integers(got.size, size=8)]:
         at = np.unravel_index(flat, got.shape)
@@ -82,8 +80,7 @@ def test_errors_are_those_of_the_best_path(local):
         best = paths[steps.sum(1).argmax()]
         problem.gold[s] = best.tolist() if s % 2 else problem.gold[s]
         wrong.append((best != problem.gold[s]).sum())
-    loss = evaluate(problem, local)[1]
-    assert (loss.token_errors, loss.sequence_errors) == (sum(wrong), np.count_nonzero(wrong))
+    assert evaluate(problem, local)[1].errors[:2] == (sum(wrong), np.count_nonzero(wrong))
 
 
 @pytest.mark.parametrize("kind", ["crf", "memm"])
@@ -100,8 +97,12 @@ def test_a_search_of_the_doubtful_stretches_finds_the_best_path(kind, pairs):
     edges = problem.corpus().bounds
     # Gold paths that are likely, but mostly not the best, leave a few tokens in doubt.
     problem.gold = [paths[s % 3, edges[s] : edges[s + 1]].tolist() for s in range(200)]
-    objective, loss = evaluate(problem, kind == "memm")
-    assert np.array_equal(objective.predicted, paths[0]) and loss.sequence_errors == 133
+    objective, at = evaluate(problem, kind == "memm")
+    assert (
+        at.errors.sequences == 133 and at.errors.tokens == (paths[0] != problem.corpus().gold).sum()
+    )
+    labels, errors = objective.predict(problem.weights(np.float32))
+    assert np.array_equal(labels, paths[0]) and errors == at.errors
 
 
 @pytest.mark.parametrize("threshold", [0.05, 0.5, 2.0, np.inf])
@@ -111,7 +112,7 @@ def test_screening_loses_no_coordinate(threshold, form):
     if form == "partial":
         hide_labels(problem)
     weights, wanted = problem.weights(np.float32), naive.gradient(problem)
-    got = evaluate(problem)[0].gradient(weights, threshold)
+    got = evaluate(problem)[1].gradient(weights, threshold)
     chosen, kept = problem.dense(got.keys, 1) > 0, problem.dense(*weights) != 0
     assert (np.diff(got.keys) > 0).all()
     assert chosen[kept | (np.abs(wanted) > threshold + 1e-4)].all()
@@ -135,9 +136,9 @@ def test_bundles_change_nothing():
     corpus = problem.corpus()
     for rows in (corpus.unigrams, corpus.links.rows):
         assert len(bundle(rows, 30, 1000, Team(2)).rows.ids) < 0.8 * len(rows.ids)
-    objective, loss = evaluate(problem)
-    assert loss.value == pytest.approx(naive.loss(problem), rel=1e-6)
-    assert full_gradient(problem, objective) == pytest.approx(naive.gradient(problem), abs=5e-4)
+    at = evaluate(problem)[1]
+    assert at.loss == pytest.approx(naive.loss(problem), rel=1e-6)
+    assert full_gradient(problem, at) == pytest.approx(naive.gradient(problem), abs=5e-4)
 
 
 @pytest.mark.parametrize("threshold", [0.0, 0.5, np.inf])
@@ -147,8 +148,8 @@ def test_long_lists_are_summed_in_sublists(threshold, form, limit, monkeypatch):
     monkeypatch.setattr(sublists, limit, 2000 if limit == "STRETCH_BYTES" else 1)
     monkeypatch.setattr(sublists, "FEWEST_TOKENS", 5)
     problem = bundled_problem() if form == "bundled" else naive.generate(0, 3, 3, n=400, real=True)
-    objective, weights = evaluate(problem, threads=2)[0], problem.weights(np.float32)
-    got, wanted = objective.gradient(weights, threshold), naive.gradient(problem)
+    (objective, at), weights = evaluate(problem, threads=2), problem.weights(np.float32)
+    got, wanted = at.gradient(weights, threshold), naive.gradient(problem)
     chosen = problem.dense(got.keys, 1) > 0
     assert len(objective._gradients[0].sublists.members.starts) > 50
     assert chosen[(problem.dense(*weights) != 0) | (np.abs(wanted) > threshold + 1e-3)].all()
@@ -158,24 +159,24 @@ def test_long_lists_are_summed_in_sublists(threshold, form, limit, monkeypatch):
 @pytest.mark.parametrize("n_labels", [3, 8, 22])
 @pytest.mark.parametrize("pairs", ["varying", "constant"])
 def test_without_l1_the_keys_are_shared_only_if_they_are_right(n_labels, pairs):
-    objective = evaluate(naive.generate(2, n_labels, 4, n=20, pairs=pairs))[0]
-    wanted = objective.gradient(NOTHING, 0.0)
-    again = objective.gradient(Weights(wanted.keys, wanted.curvature), 0.0)
+    at = evaluate(naive.generate(2, n_labels, 4, n=20, pairs=pairs))[1]
+    wanted = at.gradient(NOTHING, 0.0)
+    again = at.gradient(Weights(wanted.keys, wanted.curvature), 0.0)
     assert again.keys is wanted.keys and all(map(np.array_equal, again, wanted))
     stranger = wanted.keys[-1] + (1 << BLOCK_BITS)
     for gone in (0, 1, n_labels - 1, len(wanted.keys) // 2, len(wanted.keys) - 1):
         keys = np.append(np.delete(wanted.keys, gone), stranger)  # as many, but not the same
         kept = Weights(keys.copy(), (keys != stranger).astype(np.float32))
-        assert all(map(np.array_equal, objective.gradient(kept, 0.0), wanted))
+        assert all(map(np.array_equal, at.gradient(kept, 0.0), wanted))
         assert np.array_equal(kept.keys, keys)
 
 
 def test_sets_that_seldom_recur_are_cached_by_position():
     problem = naive.generate(5, 3, 4, n=100, n_observations=60)
-    objective, loss = evaluate(problem)
+    objective, at = evaluate(problem)
     assert len(objective._bundled[0].links.positions) == len(objective.corpus.gold)
-    assert loss.value == pytest.approx(naive.loss(problem), rel=1e-6)
-    assert full_gradient(problem, objective) == pytest.approx(naive.gradient(problem), abs=1e-4)
+    assert at.loss == pytest.approx(naive.loss(problem), rel=1e-6)
+    assert full_gradient(problem, at) == pytest.approx(naive.gradient(problem), abs=1e-4)
 
 
 def test_flags_are_bundled_apart_from_words():
@@ -193,12 +194,31 @@ def test_threads_and_memory_bands_change_no_bit(monkeypatch):
         problem.gold * 30,
         np.ones(12000),
     )
-    objective, loss = evaluate(problem)
-    wanted = objective.gradient(NOTHING, 0.1)
+    at = evaluate(problem)[1]
+    wanted = at.gradient(NOTHING, 0.1)
     monkeypatch.setattr(pair_gradient, "BYTES_PER_THREAD", 1000)
     monkeypatch.setattr(pair_gradient, "STAGE_BYTES", 1000)
     monkeypatch.setattr(unigram_gradient, "BYTES_PER_THREAD", 100)
-    objective, again = evaluate(problem, threads=3)
-    assert again == loss
-    for got, array in zip(objective.gradient(NOTHING, 0.1), wanted, strict=True):
+    again = evaluate(problem, threads=3)[1]
+    assert (again.loss, again.errors) == (at.loss, at.errors)
+    for got, array in zip(again.gradient(NOTHING, 0.1), wanted, strict=True):
         assert np.array_equal(got, array)
+
+
+@pytest.mark.parametrize("pairs", ["varying", "constant"])
+@pytest.mark.parametrize("for_gradient", [False, True])
+def test_an_evaluation_holds_whatever_is_evaluated_next(pairs, for_gradient):
+    problem = naive.generate(0, 3, 4, n=20, pairs=pairs)
+    objective, fresh = evaluate(problem)
+    wanted, recall = full_gradient(problem, fresh), fresh.recall()
+    for disturb in objective.evaluate, objective.predict:
+        at = objective.evaluate(problem.weights(np.float32), for_gradient)
+        disturb(NOTHING)
+        assert np.array_equal(full_gradient(problem, at), wanted)
+        assert np.array_equal(at.recall(), recall) and at.errors == fresh.errors
+
+
+def test_errors_that_were_not_counted_are_absent():
+    problem = naive.generate(0, 3, 4)
+    at = Likelihood(problem.corpus(), 5, 3, Team(1), counts_errors=False).evaluate(NOTHING)
+    assert at.errors is None and at.recall is None and at.loss > 0

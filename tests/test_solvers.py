@@ -158,8 +158,8 @@ def test_the_windows_stop_training():
 
 
 def test_a_flickering_error_does_not_keep_training_going():
-    stopping = Stopping(Options(algo="rprop"), [], lambda: np.ones((2, 1)), held_out=False)
-    reasons = [stopping.reason(7.0, 10.0 + i % 2) for i in range(50)]
+    stopping = Stopping(Options(algo="rprop"), [], held_out=False)
+    reasons = [stopping.reason(7.0, 10.0 + i % 2, None) for i in range(50)]
     assert reasons == [None] * 49 + ["the objective no longer falls"]
 
 

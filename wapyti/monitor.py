@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wapyti.files import Path
 
@@ -17,16 +17,18 @@ class Progress(NamedTuple):
     iteration: int
     objective: float | None  # None for solvers that do not follow one
     active: int  # weights that are not zero
-    token_error: float
-    sequence_error: float
+    token_error: Any  # a float, or None where errors were not counted
+    sequence_error: Any
     seconds: float
     total_seconds: float
 
     def __str__(self) -> str:
         value = "NA" if self.objective is None else f"{self.objective:<10.2f}"
+        errors = "NA"
+        if self.token_error is not None:
+            errors = f"{self.token_error:5.2f}%/{self.sequence_error:5.2f}%"
         return (
-            f"  [{self.iteration:4}] obj={value} act={self.active:<8} "
-            f"err={self.token_error:5.2f}%/{self.sequence_error:5.2f}% "
+            f"  [{self.iteration:4}] obj={value} act={self.active:<8} err={errors} "
             f"time={self.seconds:.2f}s/{self.total_seconds:.2f}s"
         )
 

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.lattice.weights import BLOCK_BITS, observation_of
+from wapyti.lattice.weights import BLOCK_BITS, Weights, observation_of
 from wapyti.objectives.base import Gradient
 
 
@@ -25,11 +25,11 @@ def among(keys: Array, others: Array) -> Array:
     return found
 
 
-def to_local(keys: Array, values: Array, observations: Array) -> tuple[Array, Array]:
-    """The keys of the listed observations, numbered by place in that list, and their values."""
-    new_keys, new_values = np.empty_like(keys), np.empty_like(values)
-    n = _to_local(keys, values, observations, new_keys, new_values)
-    return new_keys[:n], new_values[:n]
+def to_local(weights: Weights, observations: Array) -> Weights:
+    """The weights of the listed observations, numbered by place in that list."""
+    keys, values = np.empty_like(weights.keys), np.empty_like(weights.values)
+    n = _to_local(weights.keys, weights.values, observations, keys, values)
+    return Weights(keys[:n], values[:n])
 
 
 def to_global(keys: Array, observations: Array) -> Array:

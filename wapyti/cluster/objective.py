@@ -1,6 +1,7 @@
 """The negative log-likelihood of a corpus whose parts lie on a cluster's workers."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from wapyti.cluster.placement import Placement
 from wapyti.cluster.tasks import Packed, relay
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.base import Gradient, Loss
+from wapyti.objectives.base import Errors, Evaluation, Gradient
 
 FAN = 4  # the most results that one task combines
 
@@ -24,14 +25,21 @@ class ClusterLikelihood:
     def __init__(self, parts: Placement) -> None:
         self._parts, self._stamp = parts, 0
 
-    def evaluate(self, weights: Weights) -> Loss:
-        active = np.flatnonzero(weights.values != 0)  # a copy, since the solver reuses its arrays
-        self._weights = Weights(weights.keys[active], weights.values[active])
-        self._stamp += 1
-        losses = self._parts.surviving(self._evaluate, self._evaluate)
-        return Loss._make(map(sum, zip(*losses, strict=True)))
+    def evaluate(self, weights: Weights) -> Evaluation:
+        active = weights.nonzero()
+        losses, errors = zip(*self._hold(active), strict=True)
+        total = Errors._make(map(sum, zip(*errors, strict=True)))
+        gradient, recall = partial(self._gradient, active), partial(self._recall, active)
+        return Evaluation(sum(losses), gradient, total, recall)
 
-    def gradient(self, kept: Weights, threshold: float) -> Gradient:
+    def _hold(self, weights: Weights) -> list[tuple[float, Errors]]:
+        """Bring the parts to these weights. Each keeps only its latest evaluation."""
+        self._weights, self._stamp = weights, self._stamp + 1
+        return self._parts.surviving(self._evaluate, self._evaluate)
+
+    def _gradient(self, weights: Weights, kept: Weights, threshold: float) -> Gradient:
+        if self._weights is not weights:
+            self._hold(weights)
         parts, keys = self._parts, kept.nonzero().keys
         news = None if np.array_equal(keys, self._weights.keys) else compressed(keys)
 
@@ -43,11 +51,13 @@ class ClusterLikelihood:
 
         return parts.surviving(work, self._evaluate)
 
-    def recall(self) -> Array:
+    def _recall(self, weights: Weights) -> Array:
+        if self._weights is not weights:
+            self._hold(weights)
         parts = self._parts
         return add(*parts.surviving(lambda: parts.gather(self._each(Part.recall)), self._evaluate))
 
-    def _evaluate(self) -> list[Loss]:
+    def _evaluate(self) -> list[tuple[float, Errors]]:
         weights = self._weights._replace(keys=compressed(self._weights.keys))
         return self._parts.gather(self._each(Part.evaluate, self._send(weights)))
 

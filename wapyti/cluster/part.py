@@ -4,8 +4,6 @@ A sum over K parts exceeds a threshold only if one part exceeds threshold / K. S
 takes two rounds: each part proposes such keys, then gives its exact values at all those proposed.
 """
 
-import math
-
 import numpy as np
 
 from wapyti.cluster.key_compression import compressed
@@ -13,7 +11,7 @@ from wapyti.cluster.keys import among, place, to_global, to_local, union
 from wapyti.cluster.tasks import Lost
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights, pack
-from wapyti.objectives.base import Gradient, Loss, exceeds
+from wapyti.objectives.base import NO_OTHERS, Errors, Gradient, exceeds
 from wapyti.objectives.likelihood.objective import Likelihood
 
 FREQUENT = 8  # tokens per weight, from which it costs less to keep a block than to compute it twice
@@ -30,20 +28,22 @@ class Part:
         self._frequent = _frequent_keys(likelihood)
         self._stamp: int | None = None
 
-    def evaluate(self, stamp: int, weights: Weights) -> Loss:
+    def evaluate(self, stamp: int, weights: Weights) -> tuple[float, Errors | None]:
         self._stamp, self._active = stamp, weights.keys
-        return self._likelihood.evaluate(Weights(*to_local(*weights, self._observations)))
+        self._at = self._likelihood.evaluate(to_local(weights, self._observations))
+        return self._at.loss, self._at.errors
 
     def recall(self, stamp: int) -> Array:
         self._expect(stamp)
-        return self._likelihood.recall()
+        assert self._at.recall  # parts count their errors
+        return self._at.recall()
 
     def propose(self, stamp: int, kept: Array | None, threshold: float) -> Array:
         """The other keys where the gradient exceeds the threshold. None keeps the active ones."""
         self._expect(stamp)
         self._kept = self._active if kept is None else kept
         wanted = self._local(self._kept)
-        if threshold < math.inf:  # other parts will ask for some of these
+        if threshold != NO_OTHERS:  # other parts will ask for some of these
             wanted = union(wanted, self._frequent)
         self._known = self._gradient(wanted, threshold)
         large = self._known.keys[exceeds(*self._known[1:], threshold)]
@@ -58,7 +58,7 @@ class Part:
         place(self._known, self._keys, out)
         missing = self._local(proposed[~among(proposed, self._known.keys)])
         if len(missing):
-            place(self._gradient(missing, math.inf), self._keys, out)
+            place(self._gradient(missing, NO_OTHERS), self._keys, out)
         return out
 
     def conclude(self, stamp: int, threshold: float, *measures: Array) -> Gradient:
@@ -73,11 +73,11 @@ class Part:
             raise Lost
 
     def _local(self, keys: Array) -> Array:
-        return to_local(keys, np.empty(len(keys), np.float32), self._observations)[0]
+        return to_local(Weights(keys, np.empty(len(keys), np.float32)), self._observations).keys
 
     def _gradient(self, local_keys: Array, threshold: float) -> Gradient:
         kept = Weights(local_keys, np.ones(len(local_keys), np.float32))
-        found = self._likelihood.gradient(kept, threshold)
+        found = self._at.gradient(kept, threshold)
         return found._replace(keys=to_global(found.keys, self._observations))
 
 

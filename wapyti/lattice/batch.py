@@ -48,7 +48,7 @@ def posterior_all(
     for s in range(len(bounds) - 1):
         a, b = rows_of(bounds, s)
         mine = Posterior(out.marginals[a:b], out.alpha[a:b], out.ahead[a:b])
-        no_path, linked = transitions.links.sets[:0], len(transitions.held) > 0
+        no_path, linked = transitions.links.sets[:0], transitions.linked
         log_z[s], in_logs[s] = forward_backward(
             scores[a:b], transitions, bounds[s], no_path, mine, linked
         )
@@ -88,7 +88,7 @@ def score_steps(
     for s in range(len(bounds) - 1):
         a, b = rows_of(bounds, s)
         for t in range(a, b):
-            slot = fetch(transitions, bounds[0] + t) if t > a and len(transitions.held) else -1
+            slot = fetch(transitions, bounds[0] + t) if t > a and transitions.linked else -1
             for r in range(len(paths)):
                 pair = transitions.logs[slot, paths[r, t - 1], paths[r, t]] if slot >= 0 else 0.0
                 out[r, t] = scores[t, paths[r, t]] + pair

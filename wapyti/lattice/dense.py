@@ -26,8 +26,9 @@ def dense_tables(
 def number_slots(n_observations: int, *lists: Array) -> tuple[Array, int]:
     """Slots from 1 for the observations in the lists, 0 for the others; and how many have one."""
     used = np.zeros(n_observations, bool)
-    for observations in lists if n_observations else ():
-        used[observations] = True
+    if n_observations:  # a layout that only decodes gives no slots
+        for observations in lists:
+            used[observations] = True
     return np.cumsum(used, dtype=np.int32) * used, int(used.sum())
 
 

@@ -71,11 +71,11 @@ def _forward(
     scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior, linked: bool
 ) -> float:
     """Leaves e / z in `out.marginals`. Returns nan if the range is too wide."""
-    e, alpha, width = out.marginals, out.alpha, scores.shape[1]
+    e, alpha, width, has_path = out.marginals, out.alpha, scores.shape[1], len(path) > 0
     logs, product = 0.0, 1.0  # log Z is logs + log(product); a log per token would be slow
     for t in range(len(scores)):
         top, z = exponentiate(e[t], scores[t])
-        logs += np.float64(top) - (scores[t, path[t]] if len(path) else 0.0)
+        logs += np.float64(top) - (scores[t, path[t]] if has_path else 0.0)
         if linked and t > 0:
             slot = fetch(transitions, first + t)
             vector_matrix(alpha[t], transitions.exps[slot], alpha[t - 1], transitions.n_labels)
@@ -86,12 +86,12 @@ def _forward(
             if lane_min(least) < floor(e):
                 return np.nan
             z = lane_sum(total)
-            step = transitions.exps[slot, path[t - 1], path[t]] if len(path) else 0.0
+            step = transitions.exps[slot, path[t - 1], path[t]] if has_path else 0.0
             if step > floor(e):  # the same rounded number as in z, so its error cancels
                 product /= step
             else:
                 logs += transitions.shifts[transitions.links.sets[first + t]]
-                logs -= transitions.logs[slot, path[t - 1], path[t]] if len(path) else 0.0
+                logs -= transitions.logs[slot, path[t - 1], path[t]] if has_path else 0.0
         inverse = splat(e, 1) / z
         for c in range(0, width, LANES):
             x = load(e, (t, c)) * inverse
@@ -126,11 +126,11 @@ def _in_logs(
 ) -> float:
     e, alpha, ahead = out
     n, width = scores.shape
-    loss = 0.0
+    loss, has_path = 0.0, len(path) > 0
     for t in range(n):
         if t > 0:
             matrix = transitions.logs[fetch(transitions, first + t)]
-            loss -= matrix[path[t - 1], path[t]] if len(path) else 0.0
+            loss -= matrix[path[t - 1], path[t]] if has_path else 0.0
             for c in range(0, width, LANES):
                 top, total = splat(e, -np.inf), splat(e, 0)
                 for p in range(transitions.n_labels):
@@ -143,7 +143,7 @@ def _in_logs(
                 store(alpha, (t, c), load(scores, (t, c)))
         fill(ahead[t], 0.0)
         log_z = log_sum_exp(alpha[t], ahead[t])
-        loss += log_z - (scores[t, path[t]] if len(path) else 0.0)
+        loss += log_z - (scores[t, path[t]] if has_path else 0.0)
         for c in range(0, width, LANES):
             store(alpha, (t, c), load(alpha, (t, c)) - log_z)
             store(e, (t, c), load(scores, (t, c)) - log_z)

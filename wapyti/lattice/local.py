@@ -24,7 +24,7 @@ def normalise_locally(scores: Array, transitions: Transitions, first: int, norms
     for t in range(n):
         top = exponentiate(spare, scores[t])[0]
         fill(norms[t], 0.0)
-        if t == 0 or len(transitions.held) == 0:
+        if t == 0 or not transitions.linked:
             log_z = log_sum_exp(scores[t], norms[t])
             for c in range(0, width, LANES):
                 store(scores, (t, c), load(scores, (t, c)) - log_z)

@@ -33,14 +33,18 @@ class Transitions(NamedTuple):
 
     links: Links
     table: Table
-    base: Array  # [labels * stride] added to every matrix (-inf forbids a pair), or empty
+    base: Array  # [labels * stride] added to every matrix (-inf forbids a pair), if `has_base`
     held: Array  # int64 [slots]: the set in each slot, or -1
     logs: Array  # [slots, stride, stride]: scores by (previous, current) label
-    exps: Array  # the same shape: exp(logs - shift). Empty if only Viterbi will run
+    exps: Array  # the same shape: exp(logs - shift), if `has_exps`
     shifts: Array  # [sets]: the largest score of each set that has been built
     n_labels: int
-    ranges: Array  # [2, stride]: each row's least and largest score, or empty if not worth it
+    ranges: Array  # [2, stride]: each row's least and largest score, if `prunes`
     labels: Array  # uint32 [2 * stride]: 0, 1, 2 ..., then room for a choice of them
+    linked: bool  # there are matrices at all; if not, tokens are independent
+    has_base: bool
+    has_exps: bool  # Viterbi needs none
+    prunes: bool  # Viterbi leaves out hopeless labels
 
 
 def make_transitions(
@@ -52,12 +56,22 @@ def make_transitions(
     slots = min(links.n_sets, affordable, max(2 * longest, FEWEST_SLOTS))
     matrices = aligned((1 + exps) * slots, stride * stride, dtype).reshape(-1, stride, stride)
     matrices[:, n_labels:] = 0
-    held, shifts = np.full(slots, -1), np.zeros(links.n_sets, dtype)
-    base = base.astype(dtype, copy=False)
-    ranges = np.zeros((2 * (links.n_sets == 1 and n_labels >= MANY_LABELS), stride), dtype)
-    logs, rest = matrices[:slots], matrices[slots:]
-    labels = np.arange(2 * stride, dtype=np.uint32)
-    return Transitions(links, table, base, held, logs, rest, shifts, n_labels, ranges, labels)
+    return Transitions(
+        links=links,
+        table=table,
+        base=base.astype(dtype, copy=False),
+        held=np.full(slots, -1),
+        logs=matrices[:slots],
+        exps=matrices[slots:],
+        shifts=np.zeros(links.n_sets, dtype),
+        n_labels=n_labels,
+        ranges=np.zeros((2, stride), dtype),
+        labels=np.arange(2 * stride, dtype=np.uint32),
+        linked=bool(slots),
+        has_base=len(base) > 0,
+        has_exps=exps,
+        prunes=bool(links.n_sets == 1 and n_labels >= MANY_LABELS),
+    )
 
 
 def cached_by_position(links: Links, bounds: Array) -> Links:
@@ -91,26 +105,28 @@ def _slot_of(transitions: Transitions, token: int) -> int:
     links, n_slots = transitions.links, len(transitions.held)
     if n_slots == 1:
         return 0
-    return (links.positions[token] if len(links.positions) else links.sets[token]) % n_slots
+    by_position = len(links.positions) > 0
+    return (links.positions[token] if by_position else links.sets[token]) % n_slots
 
 
 @helper
 def _build(transitions: Transitions, token: int, slot: int) -> None:
     links = transitions.links
     logs = flatten(transitions.logs[slot][: transitions.n_labels])
-    if len(transitions.base):
+    if transitions.has_base:
         for c in range(0, len(logs), LANES):
             store(logs, c, load(transitions.base, c))
     else:
         fill(logs, 0.0)
     add_columns(logs, transitions.table, links.rows, token, 0)
-    if len(transitions.exps):
+    if transitions.has_exps:
         exps = flatten(transitions.exps[slot][: transitions.n_labels])
         shift = transitions.shifts[links.sets[token]] = row_max(logs)
         exponentiate_matrix(exps, logs, shift, transitions.table, links.rows, token + 1, 0)
-    for p in range(transitions.n_labels if len(transitions.ranges) else 0):
-        row = transitions.logs[slot, p]
-        transitions.ranges[0, p], transitions.ranges[1, p] = row_min(row), row_max(row)
+    if transitions.prunes:
+        for p in range(transitions.n_labels):
+            row = transitions.logs[slot, p]
+            transitions.ranges[0, p], transitions.ranges[1, p] = row_min(row), row_max(row)
     transitions.held[slot] = links.sets[token]
 
 
@@ -140,5 +156,6 @@ def _dense_slot(table: Table, ids: Array, i: int) -> int:
 @inline
 def forget(transitions: Transitions, first: int, end: int) -> None:
     """Drop the matrices of these tokens, whose weights have changed."""
-    for token in range(first, end if len(transitions.held) else first):
-        transitions.held[_slot_of(transitions, token)] = -1
+    if transitions.linked:
+        for token in range(first, end):
+            transitions.held[_slot_of(transitions, token)] = -1

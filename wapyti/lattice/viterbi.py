@@ -21,7 +21,7 @@ def viterbi(scores: Array, transitions: Transitions, first: int, best: Array, pa
     """Fill best [n, stride] and path [n]. Ties go to the lowest label."""
     n, width = scores.shape
     for t in range(n):
-        if t > 0 and len(transitions.held):
+        if t > 0 and transitions.linked:
             matrix = transitions.logs[fetch(transitions, first + t)]
             low, high = _rivals(transitions, best[t - 1])
             max_plus(best[t], matrix, best[t - 1], transitions.labels[low:high], scores[t])
@@ -59,7 +59,7 @@ def _rivals(transitions: Transitions, best: Array) -> tuple[int, int]:
     A label is out if, with its best transition, it falls short of another with its worst.
     """
     ranges, width = transitions.ranges, len(best)
-    if len(ranges) == 0:
+    if not transitions.prunes:
         return 0, transitions.n_labels
     sure = splat(best, -np.inf)
     for c in range(0, width, LANES):
@@ -77,7 +77,7 @@ def _rivals(transitions: Transitions, best: Array) -> tuple[int, int]:
 @inline
 def slot_after(transitions: Transitions, first: int, t: int, n: int) -> int:
     """The slot of the matrix from t to t + 1, or -1 if there is none."""
-    return fetch(transitions, first + t + 1) if t + 1 < n and len(transitions.held) else -1
+    return fetch(transitions, first + t + 1) if t + 1 < n and transitions.linked else -1
 
 
 @inline

@@ -1,22 +1,26 @@
 """What a solver needs of an objective, wherever that is computed."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
 
+# Thresholds at the two ends of the range, which have quicker paths. See `Evaluation.gradient`.
+ALL_OTHERS, NO_OTHERS = 0.0, math.inf
 
-class Loss(NamedTuple):
-    value: float  # without the penalties
-    token_errors: int
-    sequence_errors: int
+
+class Errors(NamedTuple):
+    tokens: int
+    sequences: int
     n_tokens: int  # whose label is known
     n_sequences: int
 
     @property
     def percentages(self) -> tuple[float, float]:
         tokens, sequences = max(self.n_tokens, 1), max(self.n_sequences, 1)
-        return 100 * self.token_errors / tokens, 100 * self.sequence_errors / sequences
+        return 100 * self.tokens / tokens, 100 * self.sequences / sequences
 
 
 class Gradient(NamedTuple):
@@ -26,20 +30,21 @@ class Gradient(NamedTuple):
 
 
 def exceeds(values: Array, curvature: Array, threshold: float) -> Array:
-    """At 0 this also takes a gradient that is 0 only for now, so the set of keys stays put."""
-    return (abs(values) > threshold) | ((threshold == 0) & (curvature != 0))
+    """ALL_OTHERS also takes a gradient that is 0 only for now, so the set of keys stays put."""
+    return (abs(values) > threshold) | ((threshold == ALL_OTHERS) & (curvature != 0))
+
+
+class Evaluation(NamedTuple):
+    """An objective at some weights. Its answers hold whatever has been evaluated since."""
+
+    loss: float  # without the penalties
+    # gradient(kept, threshold) has the keys whose value in `kept` is not zero, and the others
+    # that `exceeds` picks.
+    gradient: Callable[[Weights, float], Gradient]
+    errors: Errors | None = None  # None, like `recall`, if the objective counts no errors
+    recall: Callable[[], Array] | None = None  # [2, labels]: each label's tokens, and those found
 
 
 class Objective(Protocol):
-    def evaluate(self, weights: Weights) -> Loss:
-        """The loss at float32 weights."""
-
-    def gradient(self, kept: Weights, threshold: float) -> Gradient:
-        """The gradient at the weights last evaluated.
-
-        It holds the keys whose value in `kept` is not zero, and all others where it exceeds
-        `threshold`, as `exceeds` decides.
-        """
-
-    def recall(self) -> Array:
-        """[2, labels] at the weights last evaluated: each label's tokens, and those found."""
+    def evaluate(self, weights: Weights) -> Evaluation:
+        """At float32 weights, which the caller leaves alone for as long as it uses the result."""

@@ -21,17 +21,10 @@ from wapyti.compiled.simd import (
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.base import Loss
+from wapyti.objectives.base import Evaluation
 from wapyti.solvers.state import SPAN, total
 
 SHORT_SUM = 256  # terms to a float32 sum that enters the objective
-
-
-class Iterate(NamedTuple):
-    weights: Weights  # the solver never writes to them again
-    objective: float  # at those weights, with the penalties
-    loss: Loss
-    logged: float | None  # the log's obj=
 
 
 class Finished(Exception):
@@ -44,14 +37,24 @@ class Sizes(NamedTuple):
     l2: float  # the sum of squares
 
 
+class Iterate(NamedTuple):
+    weights: Weights  # the solver never writes to them again
+    objective: float  # at those weights, with the penalties
+    evaluation: Evaluation
+    logged: float | None  # the log's obj=
+    sizes: Sizes | None = None  # of the weights, if the solver has measured them
+
+
 def measure(weights: Weights, team: Team) -> Sizes:
     active, l1, l2, _ = total(team, _measure, weights.values)
     return Sizes(int(active), l1, l2)
 
 
-def penalty(weights: Weights, rho1: float, rho2: float, team: Team) -> float:
+def penalised(weights: Weights, at: Evaluation, rho1: float, rho2: float, team: Team) -> Iterate:
+    """The iterate at these weights, with no objective for the log."""
     sizes = measure(weights, team)
-    return rho1 * sizes.l1 + (rho2 and rho2 / 2 * sizes.l2)
+    penalty = rho1 * sizes.l1 + (rho2 and rho2 / 2 * sizes.l2)
+    return Iterate(weights, at.loss + penalty, at, None, sizes)
 
 
 @kernel

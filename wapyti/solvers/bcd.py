@@ -31,7 +31,7 @@ from wapyti.objectives.gradient.unigrams import gather
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.sequence_loss import find_residuals
 from wapyti.options import Options
-from wapyti.solvers.base import Finished, Iterate, penalty, shrink
+from wapyti.solvers.base import Finished, Iterate, penalised, shrink
 from wapyti.solvers.state import State
 
 BLOCKS_AT_ONCE = 256
@@ -53,6 +53,14 @@ class _Memory(NamedTuple):
     kappa: float
 
 
+class _Batch(NamedTuple):
+    """Some observations' unigram or pair blocks."""
+
+    owners: Array
+    is_pair: bool
+    tokens: Rows  # each observation's
+
+
 def solve(
     objective: Likelihood, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate | None]:
@@ -72,13 +80,8 @@ def solve(
         options.rho2,
         options.kappa,
     )
-    work = (
-        corpus,
-        tables.unigrams,
-        objective.transitions(corpus.links, tables.pairs),
-        objective.residuals.with_window(len(corpus.gold) * (corpus.links.n_sets > 0)),
-        memory,
-    )
+    transitions = objective.transitions(corpus.links, tables.pairs)
+    residuals = objective.lend_residuals(len(corpus.gold))
     indexes = [transpose(r, objective.n_observations) for r in (corpus.unigrams, corpus.links.rows)]
     stale = True
     while True:
@@ -86,26 +89,23 @@ def solve(
         for is_pair, table, tokens in zip((False, True), tables, indexes, strict=True):
             owners = np.flatnonzero(table.slots)
             for done in range(0, len(owners), BLOCKS_AT_ONCE):
+                batch = _Batch(owners[done : done + BLOCKS_AT_ONCE], is_pair, tokens)
                 n_moved += _descend(
-                    owners[done : done + BLOCKS_AT_ONCE], is_pair, tokens, stale, *work
+                    batch, stale, corpus, tables.unigrams, transitions, residuals, memory
                 )
                 stale = False
                 yield None
         weights = sparse_weights(tables)
-        loss = objective.evaluate(weights, for_gradient=False)
+        at = objective.evaluate(weights, for_gradient=False)
         stale = True  # evaluating has overwritten the residuals, with other rounding
-        yield Iterate(
-            weights, loss.value + penalty(weights, options.rho1, options.rho2, team), loss, None
-        )
+        yield penalised(weights, at, options.rho1, options.rho2, team)
         if n_moved == 0:
             raise Finished("no weight moves any more")
 
 
 @kernel
 def _descend(
-    owners: Array,
-    is_pair: bool,
-    tokens: Rows,
+    batch: _Batch,
     stale: bool,
     corpus: Corpus,
     table: Table,
@@ -114,6 +114,7 @@ def _descend(
     memory: _Memory,
 ) -> int:
     """Update the blocks of these observations in turn. Returns how many moved."""
+    owners, is_pair, tokens = batch
     if stale:
         score_unigrams(memory.scores, memory.blank, table, corpus.unigrams, 0)
         for s in range(len(memory.losses)):
@@ -125,7 +126,7 @@ def _descend(
         block, size = mine.blocks[mine.slots[owner]], splat(sums, 0)
         for c in range(0, width, LANES):
             size = vmax(size, vabs(load(block, c)))
-        bounded = lane_max(size) == 0 and not (is_pair and residuals.n_lattices == 2)
+        bounded = lane_max(size) == 0 and not (is_pair and residuals.partial)
         if bounded and not may_move(tokens, owner, residuals.miss, is_pair, memory.rho1):
             continue
         if is_pair:

@@ -65,7 +65,16 @@ class Point(NamedTuple):
     free: Array  # v
     weights: Array  # w; the same array if there are no bounds
     lag: Array  # v less its mean over the round
-    nonnegative: Array  # bool, or empty
+    nonnegative: Array  # bool [weights], if `bounded`
+    bounded: bool
+
+
+class _Measures(NamedTuple):
+    """Each float64 [sequences]."""
+
+    costs: Array
+    hinges: Array
+    gaps: Array
 
 
 def minimise(
@@ -77,13 +86,13 @@ def minimise(
     nonnegative: Array = NO_BOUNDS,
 ) -> Iterator[Round]:
     """Rounds without end, from w = 0. A sequence whose cost is 0 is left out."""
-    n_weights, lengths = layout.n_weights, np.diff(layout.bounds)
-    needed = (41 if len(nonnegative) else 32) * n_weights  # the vectors below
+    n_weights, lengths, bounded = layout.n_weights, np.diff(layout.bounds), len(nonnegative) > 0
+    needed = (41 if bounded else 32) * n_weights  # the vectors below
     require(needed, "training", "an SVM holds a weight for every feature, so use fewer")
     costs = costs * (lengths > 0)
     free, mean = _zeros(n_weights), _zeros(n_weights)
-    weights = _zeros(n_weights) if len(nonnegative) else free
-    point = Point(free, weights, np.zeros(n_weights), nonnegative)
+    weights = _zeros(n_weights) if bounded else free
+    point = Point(free, weights, np.zeros(n_weights), nonnegative, bounded)
     touched = np.empty(2 * layout.most_features(), np.int64)
     change = Change(np.zeros(n_weights), touched, np.empty(len(touched)), np.zeros(1, np.int64))
     support = _all_on_gold(layout.bounds, truth.path, costs)
@@ -91,14 +100,14 @@ def minimise(
     stepping = layout.workspace(weights)
     measuring = [layout.workspace(mean) for _ in range(min(team.size, len(tasks)))]
     hinges, gaps = np.zeros(len(costs)), np.zeros(len(costs))
+    measures = _Measures(costs, hinges, gaps)
     random = np.random.default_rng(seed)
     for number in count(1):
         visits = _plan(costs > 0, lengths, gaps, random)
         support = _with_room(support, len(visits), int(lengths[visits].sum()))
         _take_steps(layout, truth, visits, support, point, change, stepping)
         last_square, mean_square = _average(point, mean)
-        arguments = tasks, layout, truth, costs, support, hinges, gaps
-        team.run(_measure, len(tasks) - 1, *arguments, each=measuring)
+        team.run(_measure, len(tasks) - 1, tasks, layout, truth, support, measures, each=measuring)
         primal = mean_square / 2 + float((costs * hinges).sum())
         entries = slice(support.used[0])
         dual = float((support.masses[entries] * support.losses[entries]).sum()) - last_square / 2
@@ -206,7 +215,7 @@ def _append(support: Support, s: int, n: int) -> int:
 @helper
 def _move(point: Point, change: Change, slope: float, most: float, elapsed: float) -> float:
     """Take the best step of at most `most` along `change`, and clear it. Returns the step."""
-    bounded, bend = len(point.nonnegative) > 0, 0.0
+    bounded, bend = point.bounded, 0.0
     touched, d = change.touched[: change.used[0]], change.dense
     for k in range(len(touched)):
         j = touched[k]
@@ -227,7 +236,7 @@ def _move(point: Point, change: Change, slope: float, most: float, elapsed: floa
 
 @inline
 def _clip(point: Point, j: int, x: float) -> float:
-    return 0.0 if len(point.nonnegative) and point.nonnegative[j] and x < 0 else x
+    return 0.0 if point.bounded and point.nonnegative[j] and x < 0 else x
 
 
 @kernel
@@ -248,12 +257,11 @@ def _measure(
     tasks: Array,
     layout: Layout,
     truth: Truth,
-    costs: Array,
     support: Support,
-    hinges: Array,
-    gaps: Array,
+    measures: _Measures,
     space: Workspace,
 ) -> None:
+    costs, hinges, gaps = measures
     for task in claim(queue):
         for s in range(tasks[task], tasks[task + 1]):
             if costs[s] == 0:

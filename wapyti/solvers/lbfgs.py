@@ -7,6 +7,7 @@ forced only on weights that are zero.
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,9 +27,9 @@ from wapyti.compiled.simd import (
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.base import Gradient, Loss, Objective
+from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS, Evaluation, Gradient, Objective
 from wapyti.options import Options
-from wapyti.solvers.base import SHORT_SUM, Finished, Iterate, by_sign, penalty, pseudo_gradient
+from wapyti.solvers.base import SHORT_SUM, Finished, Iterate, by_sign, penalised, pseudo_gradient
 from wapyti.solvers.state import SPAN, State, W, vectors_of
 
 G, H, HISTORY = 1, 2, 3  # rows: smooth gradient; curvature; then (step, gradient change) pairs
@@ -37,6 +38,18 @@ FLOOR = 0.2  # added to the curvature, which is nearly 0 for rare features
 LONGEST_STEP = 4.0  # an unlikely label has a gradient but hardly any curvature, and would leap
 MIX = 0.3  # the newest curvature's share of the running mean
 NEGLIGIBLE = 1e-9  # a relative decrease that float32 cannot show
+UNSCALED = 0.0
+NO_ROW = -1
+
+
+class _Turn(NamedTuple):
+    """A sweep of the two-loop recursion: it ends one update and takes the next one's sums."""
+
+    row: int  # q += factor * rows[row]
+    factor: float
+    scale: float  # then q *= scale / H, unless it is UNSCALED
+    a: int  # the rows that are summed
+    b: int
 
 
 def n_rows(options: Options) -> int:
@@ -73,7 +86,7 @@ class _Search:
 
     def __init__(self, objective: Objective, options: Options, team: Team, state: State) -> None:
         self.objective, self.options, self.team, self.state = objective, options, team, state
-        self.facts, self.rhos = state.facts, (options.rho1, options.rho2)
+        self.facts, self.rho1, self.rho2 = state.facts, options.rho1, options.rho2
 
     def begin(self, start: Weights) -> None:
         state, facts = self.state, self.facts
@@ -85,8 +98,8 @@ class _Search:
             spare = n_rows(self.options) - len(kept)
             state.rows = np.pad(state.rows[kept], ((0, spare), (0, 0)))
             order = list(range(HISTORY, len(kept), 2))
-        value = self.objective.evaluate(state.row(W)).value
-        value += penalty(state.row(W), *self.rhos, self.team)
+        self.at = self.objective.evaluate(state.row(W))  # always that of the state's weights
+        value = penalised(state.row(W), self.at, self.rho1, self.rho2, self.team).objective
         if state.continues(value):
             value = facts["objective"]  # as it was rounded then, so that the steps are the same
         elif facts.get("pending"):
@@ -95,13 +108,13 @@ class _Search:
 
     def take_gradient(self) -> None:
         state, facts = self.state, self.facts
-        threshold = math.inf if self.options.clip else self.options.rho1
-        kept = state.row(H if threshold == 0 else W)  # without L1, no coordinate leaves
+        threshold = NO_OTHERS if self.options.clip else self.rho1
+        kept = state.row(H if threshold == ALL_OTHERS else W)  # without L1, none leaves
         n_used = max(facts["order"], default=HISTORY - 2) + 2
-        gradient = self.objective.gradient(kept, threshold)
+        gradient = self.at.gradient(kept, threshold)
         state.move_to(gradient.keys, self.team, n_used)
-        change = facts["order"][-1] + 1 if facts["pending"] else -1
-        slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, *self.rhos)
+        change = facts["order"][-1] + 1 if facts["pending"] else NO_ROW
+        slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, self.rho1, self.rho2)
         facts["pending"] = False
         if math.sqrt(slope) <= 1e-5 * max(math.sqrt(size), 1):
             raise Finished("the gradient is zero")
@@ -118,12 +131,12 @@ class _Search:
         for _ in range(self.options.maxls):
             if -slope * length <= NEGLIGIBLE * value:
                 return None
-            sums = state.sweep(self.team, _try, direction, length, self.rhos[0], trial)
-            loss: Loss = self.objective.evaluate(weights)
-            reached = loss.value + self.rhos[0] * sums[0] + self.rhos[1] / 2 * sums[1]
+            sums = state.sweep(self.team, _try, direction, length, self.rho1, trial)
+            at = self.objective.evaluate(weights)
+            reached = at.loss + self.rho1 * sums[0] + self.rho2 / 2 * sums[1]
             if reached < value + SUFFICIENT * min(sums[2], 0):
-                self._accept(trial, reached)
-                return Iterate(weights, reached, loss, reached)
+                self._accept(trial, at, reached)
+                return Iterate(weights, reached, at, reached)
             excess = reached - value - sums[2]  # fit a parabola, and go to its lowest point
             length *= min(max(-sums[2] / (2 * excess), 0.1), 0.5) if excess > 0 else 0.1
         return None
@@ -133,26 +146,26 @@ class _Search:
 
         Coordinates leave the free set, so a pair's s.y is taken anew: it may have turned negative.
         """
-        state, team, rho1 = self.state, self.team, self.rhos[0]
+        state, team, rho1 = self.state, self.team, self.rho1
         q = np.empty(state.rows.shape[1], np.float32)
         state.sweep(team, _steepest, q, rho1)
         used: list[tuple[int, float, float]] = []
         scale, row, factor = 1.0, W, 0.0
         for s in reversed(self.facts["order"]):
-            sq, sy, yy, _ = state.sweep(team, _update, q, row, factor, 0.0, s, s + 1)
+            sq, sy, yy, _ = state.sweep(team, _update, q, _Turn(row, factor, UNSCALED, s, s + 1))
             row, factor = s + 1, -sq / sy if sy > 1e-10 * yy > 0 else 0.0
             if sy > 1e-10 * yy > 0:
                 scale = scale if used else sy / yy
                 used.append((s, sq / sy, sy))
         informed = bool(used)
         for s, alpha, sy in reversed(used):
-            yq, *_ = state.sweep(team, _update, q, row, factor, scale, s + 1, s + 1)
-            row, factor, scale = s, alpha - yq / sy, 0.0
-        state.sweep(team, _update, q, row, factor, scale, W, W)
+            yq, *_ = state.sweep(team, _update, q, _Turn(row, factor, scale, s + 1, s + 1))
+            row, factor, scale = s, alpha - yq / sy, UNSCALED
+        state.sweep(team, _update, q, _Turn(row, factor, scale, W, W))
         return q, state.sweep(team, _constrain, q, rho1)[0], informed
 
-    def _accept(self, trial: Array, value: float) -> None:
-        order = self.facts["order"]
+    def _accept(self, trial: Array, at: Evaluation, value: float) -> None:
+        self.at, order = at, self.facts["order"]
         unused = [row for row in range(HISTORY, len(self.state.rows), 2) if row not in order]
         order.append(unused[0] if unused else order.pop(0))
         self.state.sweep(self.team, _move, trial, order[-1])
@@ -171,7 +184,7 @@ def _absorb(
             g = load_padded(new.values, i) + w * rho2
             pseudo = pseudo_gradient(w, g, rho1)
             fresh = load_padded(new.curvature, i) + vabs(pseudo) / LONGEST_STEP + (FLOOR + rho2)
-            if change >= 0:
+            if change != NO_ROW:
                 store(rows, (change, i), where_positive(h, g - load(rows, (G, i)), 0.0))
             store(rows, (G, i), g)
             store(rows, (H, i), where_positive(h, h + (fresh - h) * MIX, fresh))
@@ -187,18 +200,9 @@ def _steepest(queue: Array, rows: Array, sums: Array, q: Array, rho1: float) -> 
 
 
 @kernel
-def _update(
-    queue: Array,
-    rows: Array,
-    sums: Array,
-    q: Array,
-    row: int,
-    factor: float,
-    scale: float,
-    a: int,
-    b: int,
-) -> None:
-    """q += factor * rows[row]; then q *= scale / H, unless scale is 0. Sums: a.q, a.b, b.b / H."""
+def _update(queue: Array, rows: Array, sums: Array, q: Array, turn: _Turn) -> None:
+    """Sums: a.q, a.b, b.b / H."""
+    row, factor, scale, a, b = turn
     for task in claim(queue):
         aq = ab = bb = splat(rows, 0)
         for i in vectors_of(task, rows):
@@ -207,7 +211,7 @@ def _update(
                 load(rows, (a, i)),
                 load(rows, (b, i)),
             )
-            if scale != 0:
+            if scale != UNSCALED:
                 x = x * scale / vmax(load(rows, (H, i)), FLOOR)
             store(q, i, x)
             aq, ab = aq + u * x, ab + u * v

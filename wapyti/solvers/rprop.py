@@ -29,7 +29,7 @@ from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Gradient, Objective
 from wapyti.options import Options
-from wapyti.solvers.base import Finished, Iterate, by_sign, penalty, pseudo_gradient
+from wapyti.solvers.base import Finished, Iterate, by_sign, penalised, pseudo_gradient
 from wapyti.solvers.state import State, W, vectors_of
 
 STEP, LAST_SIGN, LAST_W, LAST_G, STIR = 1, 2, 3, 4, 5  # rows; a newcomer's step is 0
@@ -47,6 +47,8 @@ class _Rules(NamedTuple):
     stpinc: float
     stpdec: float
     cutoff: bool
+    first: float  # a newcomer's step
+    undo: bool  # whether a change of sign takes the last step back
 
 
 def check_state(facts: dict, n_saved: int) -> bool:
@@ -58,44 +60,35 @@ def check_state(facts: dict, n_saved: int) -> bool:
 def solve(
     objective: Objective, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate]:
-    rules = _Rules._make(getattr(options, name) for name in _Rules._fields)
-    rhos = options.rho1, options.rho2
+    rho1, rho2 = options.rho1, options.rho2
     facts = state.facts  # whether the objective `rose` in the last step, and a newcomer's `step`
     facts.update(rose=facts.get("rose", False), step=facts.get("step", FIRST_STEP))
     state.begin(start, N_ROWS, team)
     state.rows[STIR] += np.abs(state.rows[W])
-    value = objective.evaluate(state.row(W)).value + penalty(state.row(W), *rhos, team)
-    state.continues(value)
+    last = penalised(state.row(W), objective.evaluate(state.row(W)), rho1, rho2, team)
+    state.continues(last.objective)
+    settings = {name: getattr(options, name) for name in _Rules._fields if hasattr(options, name)}
     while True:
         # A coordinate that has rested at zero for two steps leaves, and forgets its step size.
-        gradient = objective.gradient(state.row(STIR), rules.rho1)
+        gradient = last.evaluation.gradient(state.row(STIR), rho1)
         state.move_to(gradient.keys, team)
         out = np.empty(state.rows.shape[1], np.float32)
         first = min(max(min(FIRST_STEP, facts["step"]), options.stpmin), options.stpmax)
         # Under cutoff, undoing is a way back to zero.
         undo = options.algo != "rprop-" and (facts["rose"] or options.cutoff)
-        work = gradient, rules, first, undo, out
-        pulls, moved, steps, _ = state.sweep(team, _step, *work)
-        weights = Weights(state.keys, out[: len(state.keys)])
-        loss = objective.evaluate(weights)
-        # As in Wapiti, the log shows the objective from before the step.
-        before, value = value, loss.value + penalty(weights, *rhos, team)
-        facts.update(rose=value > before, step=CAUTION * steps / max(len(out), 1) or first)
-        yield Iterate(weights, value, loss, before)
+        rules = _Rules(**settings, first=first, undo=undo)
+        pulls, moved, steps, _ = state.sweep(team, _step, gradient, rules, out)
+        weights, before = Weights(state.keys, out[: len(state.keys)]), last.objective
+        last = penalised(weights, objective.evaluate(weights), rho1, rho2, team)
+        facts.update(rose=last.objective > before, step=CAUTION * steps / max(len(out), 1) or first)
+        yield last._replace(logged=before)  # as in Wapiti, the log lags a step
         if pulls == 0 and moved == 0:
             raise Finished("the gradient is zero")
 
 
 @kernel
 def _step(
-    queue: Array,
-    rows: Array,
-    sums: Array,
-    gradient: Gradient,
-    rules: _Rules,
-    first: float,
-    undo: bool,
-    out: Array,
+    queue: Array, rows: Array, sums: Array, gradient: Gradient, rules: _Rules, out: Array
 ) -> None:
     """Move the weights, and copy them to `out`. Sums: the pull, the distance moved, the steps."""
     for task in claim(queue):
@@ -112,7 +105,7 @@ def _step(
                 alive = where_positive(vmin(settled, rules.rho1 - vabs(pull)), 0.0, alive)
             sign = by_sign(pull, alive, alive * -1, 0.0)
             agreement = sign * load(rows, (LAST_SIGN, i))
-            step = where_positive(load(rows, (STEP, i)), load(rows, (STEP, i)), first)
+            step = where_positive(load(rows, (STEP, i)), load(rows, (STEP, i)), rules.first)
             grown = vmin(step * rules.stpinc, rules.stpmax)
             shrunk = vmax(step * rules.stpdec, rules.stpmin + 1e-30)
             step = by_sign(agreement, grown, shrunk, step)
@@ -121,7 +114,7 @@ def _step(
             x = w - sign * vmin(vmax(reach, rules.stpmin), step)
             if rules.rho1 > 0 and not rules.cutoff:
                 x = by_sign(w, vmax(x, 0.0), vmin(x, 0.0), x)
-            if undo:
+            if rules.undo:
                 x = by_sign(agreement, x, last_w, x)
                 sign = by_sign(agreement, sign, 0.0, sign)
             x = x * alive

@@ -28,7 +28,7 @@ from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.sequence_loss import find_residuals
 from wapyti.options import Options
-from wapyti.solvers.base import Iterate, penalty, shrink
+from wapyti.solvers.base import Iterate, penalised, shrink
 from wapyti.solvers.state import State
 
 SEQUENCES_AT_ONCE = 1024
@@ -44,11 +44,17 @@ class _Memory(NamedTuple):
     blank: Array
 
 
+class _Visits(NamedTuple):
+    sequences: Array
+    rates: Array
+    owed: Array
+
+
 def solve(
     objective: Likelihood, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate | None]:
     corpus, n_labels = objective.corpus, objective.n_labels
-    residuals = objective.residuals.with_window(objective.longest * (corpus.links.n_sets > 0))
+    residuals = objective.lend_residuals(objective.longest)
     tables = dense_tables(
         start, corpus.unigrams, corpus.links.rows, objective.n_observations, n_labels
     )
@@ -63,7 +69,7 @@ def solve(
         objective.blank,
     )
     corpus = corpus._replace(unigrams=renumber(corpus.unigrams, tables.unigrams.slots))
-    work = corpus, objective.transitions(corpus.links, tables.pairs), residuals, memory
+    transitions = objective.transitions(corpus.links, tables.pairs)
     n, epoch, owed = corpus.n_sequences, 0, np.zeros(1)
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
     while True:
@@ -72,11 +78,12 @@ def solve(
         owed = owed[-1] + np.cumsum(rates) * options.rho1 / n
         for done in range(0, n, SEQUENCES_AT_ONCE):
             part = slice(done, done + SEQUENCES_AT_ONCE)
-            _descend(order[part], rates[part], owed[part], *work)
+            visits = _Visits(order[part], rates[part], owed[part])
+            _descend(visits, corpus, transitions, residuals, memory)
             yield None
         weights, epoch = _weights(tables, memory), epoch + 1
-        loss = objective.evaluate(weights, for_gradient=False)
-        yield Iterate(weights, loss.value + penalty(weights, options.rho1, 0, team), loss, None)
+        at = objective.evaluate(weights, for_gradient=False)
+        yield penalised(weights, at, options.rho1, 0, team)
 
 
 def _weights(tables: Tables, memory: _Memory) -> Weights:
@@ -104,14 +111,9 @@ def _shrink_active(memory: _Memory, blocks: Array, slots: Array) -> int:
 
 @kernel
 def _descend(
-    order: Array,
-    rates: Array,
-    owed: Array,
-    corpus: Corpus,
-    transitions: Transitions,
-    residuals: Residuals,
-    memory: _Memory,
+    visits: _Visits, corpus: Corpus, transitions: Transitions, residuals: Residuals, memory: _Memory
 ) -> None:
+    order, rates, owed = visits
     for i in range(len(order)):
         first, end = corpus.bounds[order[i]], corpus.bounds[order[i] + 1]
         scores, spare = memory.rows[: end - first], memory.rows[end - first :]
@@ -119,7 +121,7 @@ def _descend(
         residuals.window[0] = first
         find_residuals(scores, transitions, first, residuals, spare)
         _step_unigrams(corpus.unigrams, first, end, residuals.unigrams, -rates[i], owed[i], memory)
-        if corpus.links.n_sets:
+        if transitions.linked:
             _step_pairs(transitions, first, end, residuals, -rates[i], owed[i], memory)
 
 

@@ -51,8 +51,8 @@ class State:
         make = np.zeros if len(self.rows[:n_used]) < len(self.rows) else np.empty
         rows = aligned(len(self.rows), padded(len(keys)), np.float32, make)
         old = self.rows if len(self.keys) else np.zeros((len(rows), 1), np.float32)
-        work = self.keys, old.view(np.int32), keys, rows[:n_used].view(np.int32)
-        team.run(_carry, -(-len(keys) // SPAN), *work)
+        source, target = old.view(np.int32), rows[:n_used].view(np.int32)  # to mask their bits
+        team.run(_carry, -(-len(keys) // SPAN), self.keys, source, keys, target)
         self.keys, self.rows = keys, rows
 
     def sweep(self, team: Team, function: Callable[..., None], *args: Any) -> list[float]:
@@ -92,6 +92,7 @@ def _carry(queue: Array, old_keys: Array, old: Array, keys: Array, new: Array) -
                 target, source = new[r][start:], old[r]
                 for j in range(n):
                     target[j] = source[np.uint32(sources[j])] & masks[j]
-        for j in range(high, new.shape[1] if high == len(keys) else high):
-            for r in range(len(new)):
-                new[r, j] = 0
+        if high == len(keys):  # the last task clears the padding
+            for j in range(high, new.shape[1]):
+                for r in range(len(new)):
+                    new[r, j] = 0

@@ -1,10 +1,12 @@
 """The rules that end training, whatever the solver."""
 
 from collections.abc import Callable
+from typing import Any
 
 from wapyti.compiled.jit import Array
 from wapyti.options import Options
 
+Recall = Callable[[], Array]
 MOVING = 0.02  # an objective that falls by this share over the window has not settled
 LONG_WINDOW = 10
 STALLED = 50  # iterations
@@ -15,21 +17,18 @@ class Stopping:
     """Wapiti's two window rules, held back while training is still on its opening plateau.
 
     `history` has (objective, token error) per iteration; a resumed run passes its old one.
-    `recall` is the training objective's, and `held_out` says the errors are another set's.
+    `held_out` says that the errors are another set's.
     """
 
-    def __init__(
-        self,
-        options: Options,
-        history: list[list[float]],
-        recall: Callable[[], Array],
-        held_out: bool,
-    ) -> None:
-        self.options, self.history, self.recall, self.held_out = options, history, recall, held_out
+    def __init__(self, options: Options, history: list[list[Any]], held_out: bool) -> None:
+        self.options, self.history, self.held_out = options, history, held_out
         self._best: list[float] = []  # the least objective up to each iteration
 
-    def reason(self, objective: float, error: float) -> str | None:
-        """Record an iteration. Returns why training should stop there, if it should."""
+    def reason(self, objective: float, error: float | None, recall: Recall | None) -> str | None:
+        """Record an iteration. Returns why training should stop there, if it should.
+
+        Only without the error rule may the errors be absent. `recall` is on the training set.
+        """
         self.history.append([objective, error])
         for value, _ in self.history[len(self._best) :]:
             self._best.append(min([value, *self._best[-1:]]))
@@ -48,7 +47,7 @@ class Stopping:
                 reason += f" over {options.stopwin} iterations"
             elif options.stopeps and self._fall(max(STALLED, options.stopwin)) < 1e-7:
                 return "the objective no longer falls"  # ties can keep the error flickering
-        if reason and self._on_plateau():
+        if reason and recall and _on_plateau(recall):
             strict = options.stopeps / PLATEAU_STRICTNESS
             window = LONG_WINDOW if strict < MOVING else 1
             return reason if self._fall(window) < strict else None
@@ -60,8 +59,9 @@ class Stopping:
             return float("inf")
         return (self._best[-window] - self._best[-1]) / max(self._best[-1], 1)
 
-    def _on_plateau(self) -> bool:
-        """Whether most errors are on labels that are all but never found."""
-        tokens, found = self.recall()
-        missed = tokens - found
-        return bool(2 * missed[10 * found < tokens].sum() > missed.sum())
+
+def _on_plateau(recall: Recall) -> bool:
+    """Whether most errors are on labels that are all but never found."""
+    tokens, found = recall()
+    missed = tokens - found
+    return bool(2 * missed[10 * found < tokens].sum() > missed.sum())

@@ -36,7 +36,7 @@ def solve(
     truth = Truth(corpus.gold.astype(STATE), np.ones(n_labels))
     for last in minimise(layout, truth, costs, team):
         weights = layout.sparse(last.weights).astype(np.float32)
-        loss = objective.evaluate(weights, for_gradient=False)
-        yield Iterate(weights, last.objective, loss, last.objective)
+        at = objective.evaluate(weights, for_gradient=False)
+        yield Iterate(weights, last.objective, at, last.objective)
         if is_solved(last, options.svm_c, options.epsilon):
             raise Finished(f"the duality gap is {last.gap / options.svm_c:.3g}, below epsilon")

@@ -13,7 +13,7 @@ from wapyti.lattice.weights import Weights
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, Progress, log
 from wapyti.objectives.base import Objective
-from wapyti.objectives.likelihood.objective import Likelihood, Wants
+from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.restricted import Allowed, Restricted
 from wapyti.options import Options
 from wapyti.solvers.state import State
@@ -45,9 +45,7 @@ class Run(NamedTuple):
         state: State | None = None,
     ) -> Trained:
         """From `start`, or the model's weights. With `devel`, the errors shown are its own."""
-        held_out = (
-            None if devel is None else _likelihood(devel, self.model, self.team, Wants.ERRORS)
-        )
+        held_out = None if devel is None else _likelihood(devel, self.model, self.team)
         start = self.model.weights if start is None else start
         result = fit(self.objective, start, self.options, self.team, monitor, held_out, state)
         model = self.model._replace(weights=result.weights)
@@ -57,13 +55,8 @@ class Run(NamedTuple):
     def predictor(self, corpus: Corpus) -> Callable[[Weights], Array]:
         """A function from weights to each token's best label. The corpus's own are not read."""
         blind = corpus._replace(gold=np.full_like(corpus.gold, FOREIGN))
-        objective = _likelihood(blind, self.model, self.team, Wants.ERRORS)
-
-        def predict(weights: Weights) -> Array:
-            objective.evaluate(weights.astype(np.float32))
-            return objective.predicted.copy()
-
-        return predict
+        objective = _likelihood(blind, self.model, self.team)
+        return lambda weights: objective.predict(weights.astype(np.float32)).labels
 
 
 def assemble(
@@ -76,14 +69,13 @@ def assemble(
     """
     team = Team(options.nthread)
     check_memory(data, options, team.size, restricted=bool(allowed and not allowed.any_unigram))
-    wants = Wants.BOTH if errors or options.stopwin else Wants.LOSS
-    objective = _likelihood(data.corpus, data.model, team, wants)
+    objective = _likelihood(data.corpus, data.model, team, errors or options.stopwin > 0)
     return Run(data.model, Restricted(objective, allowed) if allowed else objective, options, team)
 
 
-def _likelihood(corpus: Corpus, model: Parameters, team: Team, wants: Wants) -> Likelihood:
+def _likelihood(corpus: Corpus, model: Parameters, team: Team, errors: bool = True) -> Likelihood:
     sizes = model.observations.size, model.labels.size
-    return Likelihood(corpus, *sizes, team, model.type == "memm", wants)
+    return Likelihood(corpus, *sizes, team, model.type == "memm", errors)
 
 
 def _compact(model: Parameters) -> Parameters:

@@ -14,6 +14,7 @@ from wapyti.lattice.weights import Weights
 from wapyti.limits import WEIGHT
 from wapyti.monitor import Monitor, Progress
 from wapyti.objectives.base import Objective
+from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate, measure
 from wapyti.solvers.state import State
@@ -32,7 +33,7 @@ def fit(
     options: Options,
     team: Team,
     monitor: Monitor,
-    held_out: Objective | None = None,
+    held_out: Likelihood | None = None,
     state: State | None = None,
 ) -> Fit:
     """`state` is brought up to date in place. Without one, the solver's memory is freed early."""
@@ -40,9 +41,7 @@ def fit(
     solve: Callable[..., Iterator[Iterate | None]]
     solve = import_module(f"wapyti.solvers.{options.solver.module}").solve
     iterates = solve(objective, start.astype(np.float32), options, team, state)
-    stopping = Stopping(
-        options, state.facts.setdefault("history", []), objective.recall, bool(held_out)
-    )
+    stopping = Stopping(options, state.facts.setdefault("history", []), bool(held_out))
     weights, failure, reason = start, None, None
     history: list[Progress] = []
     began = last = time.perf_counter()
@@ -51,15 +50,16 @@ def fit(
             while not reason:
                 if iterate := next(iterates):
                     weights, active = iterate.weights, _count_active(iterate, options, team)
-                    loss = held_out.evaluate(weights) if held_out else iterate.loss
-                    error, sequence_error = loss.percentages
+                    at = iterate.evaluation
+                    errors = held_out.predict(weights).errors if held_out else at.errors
+                    error, sequence_error = errors.percentages if errors else (None, None)
                     now = time.perf_counter()
                     figures = iterate.logged, active, error, sequence_error, now - last, now - began
                     history.append(Progress(len(history) + 1, *figures))
                     last = now
                     monitor.report(history[-1])
                     advance(1)
-                    reason = stopping.reason(iterate.objective, error)
+                    reason = stopping.reason(iterate.objective, error, at.recall)
                     if len(history) == options.maxiter:
                         reason = reason or f"reached the limit of {options.maxiter} iterations"
                 if monitor.interrupted and history:  # never save a model that learnt nothing
@@ -76,7 +76,7 @@ def fit(
 
 
 def _count_active(iterate: Iterate, options: Options, team: Team) -> int:
-    sizes = measure(iterate.weights, team)
+    sizes = iterate.sizes or measure(iterate.weights, team)
     if not (math.isfinite(iterate.objective) and sizes.l1 < WEIGHT):  # the limit of model files
         raise OptionError(f"{options.algo} diverged; lower its step size or rescale the features")
     return sizes.active

@@ -21,21 +21,23 @@ class Stage(NamedTuple):
     matrices: Array  # [runs, previous labels * stride]
     first: int
     low: int
+    n_tasks: int  # that share the runs evenly
+
+
+class PairScores(NamedTuple):
+    """What the forward pass built its transition matrices from."""
+
+    links: Links
+    table: Table
+    shifts: Array  # [sets]: what it took from each matrix before exponentiating
 
 
 @kernel
 def form_matrices(
-    queue: Array,
-    n_tasks: int,
-    runs: Runs,
-    links: Links,
-    residuals: Residuals,
-    table: Table,
-    shifts: Array,
-    stage: Stage,
-    scratch: Array,
+    queue: Array, runs: Runs, scores: PairScores, residuals: Residuals, stage: Stage, scratch: Array
 ) -> None:
-    """Fill the stage. The tasks share its runs evenly."""
+    """Fill the stage."""
+    links, table, shifts, n_tasks = scores.links, scores.table, scores.shifts, stage.n_tasks
     logs, exps, n, built = scratch[0], scratch[1], len(stage.matrices), -1
     for task in claim(queue):
         for row in range(n * task // n_tasks, n * (task + 1) // n_tasks):
@@ -43,12 +45,12 @@ def form_matrices(
             tokens, first = runs.tokens[start:end], runs.tokens[start]
             for c in range(0, len(logs), 2 * LANES):  # other cores may hold the last stage's row
                 prefetch_to_write(stage.matrices, (row, c))
-            if residuals.n_lattices:
+            if not residuals.local:
                 for t in runs.tokens[start + LOOKAHEAD : end + LOOKAHEAD]:
                     for factors in (residuals.before, residuals.ahead):
                         prefetch(factors, (t, 0))
                         prefetch(factors, (t, table.stride - 1))
-            if residuals.n_lattices and links.sets[first] != built:
+            if not residuals.local and links.sets[first] != built:
                 built = links.sets[first]
                 fill(logs, 0.0)
                 add_columns(logs, table, links.rows, first, stage.low * table.stride)

@@ -15,11 +15,11 @@ from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import fill
-from wapyti.lattice.table import Table
 from wapyti.lattice.weights import LABEL_BITS, PAIR
-from wapyti.objectives.gradient.pair_matrices import Stage, form_matrices
+from wapyti.objectives.base import NO_OTHERS
+from wapyti.objectives.gradient.pair_matrices import PairScores, Stage, form_matrices
 from wapyti.objectives.gradient.residuals import Residuals, gold_variance
-from wapyti.objectives.gradient.screening import add_bundles, screen
+from wapyti.objectives.gradient.screening import UNSCREENED, add_bundles, screen
 from wapyti.objectives.gradient.selection import DenseGradient, Selection
 from wapyti.objectives.index.runs import Runs, make_runs
 from wapyti.objectives.index.token_index import TokenIndex
@@ -38,7 +38,7 @@ class PairGradient:
         n_labels: int,
         residuals: Residuals,
     ) -> None:
-        self.links, self.n_labels, self.residuals = corpus.links, n_labels, residuals
+        self.n_labels, self.residuals = n_labels, residuals
         self.stride = residuals.unigrams.shape[1]
         self.bundles = n_observations + np.arange(len(members.starts) - 1)
         n_ids = n_observations + len(self.bundles)
@@ -47,11 +47,10 @@ class PairGradient:
         self.runs = make_runs(corpus, n_ids, self.stride, residuals.longest_run)
         self._room = np.empty(0, np.float32)  # kept, since fresh pages are slow
 
-    def add(self, table: Table, shifts: Array, out: Selection) -> None:
-        """`shifts` are those that the forward pass took from each matrix."""
+    def add(self, scores: PairScores, out: Selection) -> None:
         kept, threshold, team = out.kept, out.threshold, out.team
         # Two lattices can agree on every label and still differ on pairs: no bound holds.
-        bound = -1.0 if self.residuals.n_lattices == 2 and threshold < np.inf else threshold
+        bound = UNSCREENED if self.residuals.partial and threshold != NO_OTHERS else threshold
         owners, tasks = screen(self.index, self.residuals.miss, kept, bound, team)
         if len(owners) == 0:
             return
@@ -60,7 +59,7 @@ class PairGradient:
         n_bands, first = min(-(-size // (BYTES_PER_THREAD * team.size)), self.n_labels), out.size
         for band in np.array_split(np.arange(self.n_labels), n_bands):
             low = int(band[0])
-            sums = self._sum(everyone, low, len(band) * self.stride, table, shifts, team)
+            sums = self._sum(everyone, low, len(band) * self.stride, scores, team)
             key = PAIR | low << LABEL_BITS
             blocks = DenseGradient(sums[: len(owners)], owners, tasks, key, self.stride)
             add_bundles(self.index, blocks, sums[len(owners) :], team)
@@ -68,9 +67,7 @@ class PairGradient:
         if n_bands > 1:
             out.sort_from(first)
 
-    def _sum(
-        self, owners: Array, low: int, width: int, table: Table, shifts: Array, team: Team
-    ) -> Array:
+    def _sum(self, owners: Array, low: int, width: int, scores: PairScores, team: Team) -> Array:
         """[owners, 2 * width]: the gradient, then the curvature, from previous label `low` on."""
         runs, n_tasks, size = self.runs, TASKS_PER_THREAD * team.size, 2 * width * len(owners)
         if len(self._room) < size:
@@ -85,9 +82,8 @@ class PairGradient:
         matrices = aligned(min(height, n_runs), width, np.float32)
         scratch = [aligned(2, width, np.float32) for _ in range(team.size)]
         for first in range(0, n_runs, height):
-            stage = Stage(matrices[: n_runs - first], first, low)
-            work = n_tasks, runs, self.links, self.residuals, table, shifts, stage
-            team.run(form_matrices, n_tasks, *work, each=scratch)
+            stage = Stage(matrices[: n_runs - first], first, low, n_tasks)
+            team.run(form_matrices, n_tasks, runs, scores, self.residuals, stage, each=scratch)
             team.run(_gather, len(tasks) - 1, tasks, runs.of, stage, cursors, sums)
         blocks = DenseGradient(sums, owners, tasks, 0, self.stride)
         team.run(

@@ -30,7 +30,9 @@ class Residuals(NamedTuple):
     miss: Array  # [tokens]: no unigram residual of the token is larger
     gold: Array
     weights: Array  # float32 [tokens]: sample weights, or empty
-    n_lattices: int  # 2 with partial labels, else 1; 0 for a MEMM
+    local: bool  # a MEMM's: given the gold label before it, each token stands alone
+    partial: bool  # some labels are unknown, so each sequence has a second lattice
+    linked: bool  # there is a window. Without one, tokens are taken as independent
     longest_run: int  # tokens for one call of `sum_pair_residuals`
     before: Array  # [rows, stride]: alpha of the previous token
     ahead: Array  # [rows, stride], times the sequence's signed weight unless it holds logs
@@ -39,8 +41,10 @@ class Residuals(NamedTuple):
 
     def with_window(self, n_tokens: int) -> "Residuals":
         """The same unigram residuals, and room for the pair residuals of so many tokens."""
-        rows, stride = self.n_lattices * (n_tokens + 1) * (n_tokens > 0), self.unigrams.shape[1]
+        linked, stride = n_tokens > 0 and not self.local, self.unigrams.shape[1]
+        rows = (1 + self.partial) * (n_tokens + 1) if linked else 0
         return self._replace(
+            linked=linked,
             before=aligned(rows, stride, np.float32),
             ahead=aligned(rows, stride, np.float32),
             log_weights=np.zeros(rows, np.float32),
@@ -48,14 +52,25 @@ class Residuals(NamedTuple):
         )
 
 
-def make_residuals(corpus: Corpus, stride: int, n_lattices: int) -> Residuals:
+def make_residuals(corpus: Corpus, stride: int, local: bool, partial: bool) -> Residuals:
     """With no window, as for independent tokens."""
     n, lengths = len(corpus.gold), np.diff(corpus.bounds) if len(corpus.importance) else 0
     unigrams, miss = aligned(n, stride, np.float32), np.zeros(n, np.float32)
     weights = np.repeat(corpus.importance.astype(np.float32), lengths)
-    run = LOCAL // max(n_lattices, 1)
-    nothing = unigrams[:0], unigrams[:0], miss[:0], np.zeros(2, np.int64)
-    return Residuals(unigrams, miss, corpus.gold, weights, n_lattices, run, *nothing)
+    return Residuals(
+        unigrams=unigrams,
+        miss=miss,
+        gold=corpus.gold,
+        weights=weights,
+        local=local,
+        partial=partial,
+        linked=False,
+        longest_run=LOCAL // (1 + partial),
+        before=unigrams[:0],
+        ahead=unigrams[:0],
+        log_weights=miss[:0],
+        window=np.zeros(2, np.int64),
+    )
 
 
 @inline
@@ -88,31 +103,34 @@ def sum_pair_residuals(
     """
     width, gold = residuals.unigrams.shape[1], residuals.gold
     high = low + len(out) // width
-    if residuals.n_lattices == 0:
+    if residuals.local:
         fill(out, 0.0)
         for t in tokens:
             if low <= gold[t - 1] < high:
                 at = (gold[t - 1] - low) * width
                 add_scaled(out[at : at + width], residuals.unigrams[t], 1.0)
         return
-    rows, n = local_array(tokens), 0
-    for k in range(residuals.n_lattices):
+    rows, n, n_lattices = local_array(tokens), 0, 1 + residuals.partial
+    for k in range(n_lattices):
         for t in tokens:
             rows[n] = row_of(residuals, k, t)
             n += residuals.log_weights[rows[n]] == 0
     sum_outer(out, residuals.before, residuals.ahead, rows, n, low)
     for c in range(0, len(out), LANES):
         store(out, c, load(out, c) * load(exps, c))
-    for k in range(residuals.n_lattices if n < residuals.n_lattices * len(tokens) else 0):
-        for t in tokens:
-            r = row_of(residuals, k, t)
-            for p in range(low, high if residuals.log_weights[r] != 0 else low):
-                at = (p - low) * width
-                for c in range(0, width, LANES):
-                    x = load(logs, at + c) + load(residuals.ahead, (r, c)) + residuals.before[r, p]
-                    chance = vexp(vmin(x, 0.0))  # huge scores can round far above log 1
-                    store(out, at + c, load(out, at + c) + chance * residuals.log_weights[r])
-    if residuals.n_lattices == 1:
+    if n < n_lattices * len(tokens):  # the rest were done in logs, and do not factor
+        for k in range(n_lattices):
+            for t in tokens:
+                r = row_of(residuals, k, t)
+                if residuals.log_weights[r] == 0:
+                    continue
+                for p in range(low, high):
+                    at, before = (p - low) * width, residuals.before[r, p]
+                    for c in range(0, width, LANES):
+                        x = load(logs, at + c) + load(residuals.ahead, (r, c)) + before
+                        chance = vexp(vmin(x, 0.0))  # huge scores can round far above log 1
+                        store(out, at + c, load(out, at + c) + chance * residuals.log_weights[r])
+    if not residuals.partial:
         for t in tokens:
             if low <= gold[t - 1] < high:
                 out[(gold[t - 1] - low) * width + gold[t]] -= weight_of(residuals, t)

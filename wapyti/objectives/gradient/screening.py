@@ -4,6 +4,8 @@ A zero weight stays zero unless its gradient exceeds the L1 penalty. No entry of
 gradient exceeds the summed `miss` of its tokens, so most observations are ruled out unseen.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
@@ -12,8 +14,23 @@ from wapyti.compiled.sweeps import add_picked
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import BLOCK_BITS, Weights, first_at_least, observation_of
+from wapyti.objectives.base import NO_OTHERS
 from wapyti.objectives.gradient.selection import DenseGradient
 from wapyti.objectives.index.token_index import SHORT, TokenIndex
+
+UNSCREENED = -1.0  # a threshold that every observation with a token exceeds
+
+
+class _Candidates(NamedTuple):
+    """A TokenIndex's arrays, and room for the verdicts."""
+
+    tasks: Array
+    order: Array
+    tokens: Rows
+    kind: int
+    needed: Array  # bool [observations]
+    found: Array  # a task lists its needed observations here, from its first one's place on
+    counts: Array  # [tasks]: how many it has listed
 
 
 def screen(
@@ -21,11 +38,11 @@ def screen(
 ) -> tuple[Array, Array]:
     """The observations that need a gradient, and the bounds of tasks over them."""
     # Those in bundles are few, and frequent.
-    needed = index.in_bundle.copy() if threshold < np.inf else np.zeros_like(index.in_bundle)
+    needed = index.in_bundle.copy() if threshold != NO_OTHERS else np.zeros_like(index.in_bundle)
     n_tasks = len(index.tasks) - 1
     found, counts = np.empty(len(needed), np.int32), np.empty(n_tasks, np.int64)
-    arguments = index.tasks, index.order, index.tokens, miss, index.kind, kept, threshold
-    team.run(_screen, n_tasks, *arguments, needed, found, counts)
+    every = _Candidates(index.tasks, index.order, index.tokens, index.kind, needed, found, counts)
+    team.run(_screen, n_tasks, every, miss, kept, threshold)
     bounds = starts_of(counts)
     owners = np.empty(bounds[-1], np.int64)
     team.run(_close_up, n_tasks, index.tasks, found, bounds, owners)
@@ -62,20 +79,8 @@ def _add_bundles(queue: Array, blocks: DenseGradient, holders: Rows, sums: Array
 
 
 @kernel
-def _screen(
-    queue: Array,
-    tasks: Array,
-    order: Array,
-    tokens: Rows,
-    miss: Array,
-    kind: int,
-    kept: Weights,
-    threshold: float,
-    needed: Array,
-    found: Array,
-    counts: Array,
-) -> None:
-    """A task lists its observations that are needed in `found`, from its first one's place on."""
+def _screen(queue: Array, every: _Candidates, miss: Array, kept: Weights, threshold: float) -> None:
+    tasks, order, tokens, kind, needed, found, counts = every
     for task in claim(queue):
         low, high = tasks[task], tasks[task + 1]
         i = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
@@ -86,10 +91,11 @@ def _screen(
             i += 1
             if is_kept and i + 7 < end and kept.keys[i + 7] >> BLOCK_BITS == key >> BLOCK_BITS:
                 i += 8  # in a full block, one key is enough
-        for observation in order[low : high if threshold < np.inf else low]:
-            n = tokens.starts[observation + 1] - tokens.starts[observation]
-            if n < SHORT or not needed[observation]:
-                needed[observation] |= may_move(tokens, observation, miss, kind != 0, threshold)
+        if threshold != NO_OTHERS:
+            for observation in order[low:high]:
+                n = tokens.starts[observation + 1] - tokens.starts[observation]
+                if n < SHORT or not needed[observation]:  # a short list costs less than a branch
+                    needed[observation] |= may_move(tokens, observation, miss, kind != 0, threshold)
         end = low
         for i in range(low, high):
             found[np.uint64(end)] = i

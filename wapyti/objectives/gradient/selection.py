@@ -11,7 +11,7 @@ from wapyti.compiled.simd import LANES, greater_mask, load, store, vabs
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team
 from wapyti.lattice.weights import BLOCK_BITS, LABEL_BITS, Weights, first_at_least, offset_of
-from wapyti.objectives.base import Gradient
+from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS, Gradient
 
 
 class DenseGradient(NamedTuple):
@@ -32,7 +32,7 @@ class Selection:
 
     def __init__(self, kept: Weights, threshold: float, team: Team) -> None:
         self.kept, self.threshold, self.team, self.size = kept, threshold, team, 0
-        self._shared = threshold in (0, np.inf)
+        self._shared = threshold in (ALL_OTHERS, NO_OTHERS)
         room = len(kept.keys) if self._shared else len(kept.keys) * 5 // 4
         keys = kept.keys if self._shared else np.empty(room, np.int64)
         self._out = Gradient(keys, np.empty(room, np.float32), np.empty(room, np.float32))
@@ -88,7 +88,7 @@ def _choose(
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             for j in range(n_bytes):
                 size = vabs(load(blocks.sums, (b, j * LANES)))
-                if threshold == 0:  # see `exceeds`
+                if threshold == ALL_OTHERS:  # see `exceeds`
                     size = size + vabs(load(blocks.sums, (b, (n_bytes + j) * LANES)))
                 chosen[b, j] = greater_mask(size, threshold)
             low = blocks.first_key + (blocks.owners[b] << BLOCK_BITS)

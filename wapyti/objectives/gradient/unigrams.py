@@ -17,6 +17,7 @@ from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.lattice.scores import fill
 from wapyti.limits import TOKENS
+from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS
 from wapyti.objectives.gradient.residuals import Residuals
 from wapyti.objectives.gradient.screening import add_bundles, screen
 from wapyti.objectives.gradient.selection import DenseGradient, Selection
@@ -46,11 +47,11 @@ class UnigramGradient:
 
     def add(self, out: Selection) -> None:
         index, team = self.index, out.team
-        if out.threshold == 0:  # screening would rule out next to nothing
+        if out.threshold == ALL_OTHERS:  # screening would rule out next to nothing
             owners, tasks = self._everyone, index.tasks
         else:
             owners, tasks = screen(index, self.residuals.miss, out.kept, out.threshold, team)
-        sums = self._sum_sublists(owners if out.threshold == np.inf else None, team)
+        sums = self._sum_sublists(owners if out.threshold == NO_OTHERS else None, team)
         most = BYTES_PER_THREAD * team.size / (8 * self.stride)
         for first, last in pairwise(split_by_cost(tasks, most).tolist()):
             low, high, bounds = tasks[first], tasks[last], tasks[first : last + 1]
@@ -75,8 +76,8 @@ class UnigramGradient:
     ) -> DenseGradient:
         sums = aligned(len(owners), 2 * self.stride, np.float32)
         blocks = DenseGradient(sums, owners, tasks, 0, self.stride)
-        work = tokens, longest, self.residuals.unigrams, 1 / self.heaviest, blocks
-        team.run(_gather, len(tasks) - 1, *work)
+        residuals, inverse = self.residuals.unigrams, 1 / self.heaviest
+        team.run(_gather, len(tasks) - 1, tokens, longest, residuals, inverse, blocks)
         return blocks
 
 

@@ -27,7 +27,7 @@ def find_best_path(
 ) -> None:
     """Fill path [n], and spoil `scores`. `loss` is -log p(gold), or inf if that is not known."""
     n, gold, miss = len(scores), residuals.gold[first:], residuals.miss[first:]
-    local = residuals.n_lattices == 0
+    local = residuals.local
     doubt = weight_of(residuals, first) * (0.98 * math.exp(-loss) - 1e-4)  # allows for rounding
     start = 0
     while start < n:

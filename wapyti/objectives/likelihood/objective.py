@@ -1,7 +1,6 @@
 """The negative log-likelihood of a corpus, on this machine's threads."""
 
 import math
-from enum import Enum
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -23,7 +22,8 @@ from wapyti.lattice.transitions import (
     refilled,
 )
 from wapyti.lattice.weights import PAIR, Weights
-from wapyti.objectives.base import Gradient, Loss
+from wapyti.objectives.base import Errors, Evaluation, Gradient
+from wapyti.objectives.gradient.pair_matrices import PairScores
 from wapyti.objectives.gradient.pairs import PairGradient
 from wapyti.objectives.gradient.residuals import Residuals, make_residuals, weight_of
 from wapyti.objectives.gradient.selection import Selection
@@ -37,12 +37,28 @@ BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
 PAIR_SUM_BYTES = 1 << 27
 
 
-class Wants(Enum):
-    """Whether to find (the loss, the errors). What is not found counts as 0."""
+class Prediction(NamedTuple):
+    labels: Array  # [tokens]: the best paths
+    errors: Errors
 
-    BOTH = True, True
-    LOSS = True, False
-    ERRORS = False, True
+
+class _Pass(NamedTuple):
+    """What one pass over the corpus reads, and what it is to find."""
+
+    tasks: Array
+    corpus: Corpus
+    unigrams: Table
+    blank: Array
+    finds_loss: bool  # and with it the residuals
+    finds_paths: bool
+    moves_window: bool  # each task has the thread's window of pair residuals to itself
+    sums_pairs: bool  # uniform pairs' gradient can be summed only while a lattice is at hand
+
+
+class _Found(NamedTuple):
+    totals: Array  # [tasks, 3]: the loss, the wrong tokens and the wrong sequences
+    paths: Array  # [tokens]
+    pair_sums: Array  # [tasks, 2 * labels * stride]
 
 
 class _Scratch(NamedTuple):
@@ -53,7 +69,11 @@ class _Scratch(NamedTuple):
 
 
 class Likelihood:
-    """An Objective. `local` makes it a MEMM's. `wants` can spare `evaluate` some work."""
+    """An Objective. `local` makes it a MEMM's. Without `counts_errors` it is a little quicker.
+
+    Residuals are too large to keep for each evaluation. So one whose residuals are gone makes
+    them again if it is asked for its gradient. The solvers never ask that late.
+    """
 
     def __init__(
         self,
@@ -62,23 +82,23 @@ class Likelihood:
         n_labels: int,
         team: Team,
         local: bool = False,
-        wants: Wants = Wants.BOTH,
+        counts_errors: bool = True,
     ) -> None:
         self.corpus, self.n_observations, self.n_labels = corpus, n_observations, n_labels
-        self.team, self.wants = team, wants
+        self.team, self.counts_errors = team, counts_errors
         self.stride, self.longest = padded(n_labels), corpus.longest
         self.blank = blank_row(n_labels, np.float32)
         self.heaviest = float(corpus.importance.max()) if len(corpus.importance) else 1.0
         self._n_known = int((corpus.gold != UNKNOWN).sum())
-        n_lattices = 0 if local else 1 + (self._n_known < len(corpus.gold))
-        self.residuals = make_residuals(corpus, self.stride, n_lattices)
+        partly_known = not local and self._n_known < len(corpus.gold)
+        self._residuals = make_residuals(corpus, self.stride, local, partly_known)
         self._block = n_labels * self.stride * (corpus.links.n_sets > 0)
         most = min(4096, max(4, PAIR_SUM_BYTES // (8 * self._block + 1)))
         self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 14) // self.stride), most)
         self._uniform = corpus.links.n_sets <= 1
         self._shifts = np.zeros(corpus.links.n_sets, np.float32)  # all threads write the same
         self._scratch: list[_Scratch] = []
-        self.predicted = corpus.gold.copy()  # at the weights last evaluated
+        self._held: Weights | None = None  # whose residuals, `_pairs` and `_pair_sums` are at hand
 
     @cached_property
     def _bundled(self) -> tuple[Corpus, tuple[Rows, Rows]]:
@@ -98,7 +118,7 @@ class Likelihood:
         """A UnigramGradient, and a PairGradient unless the pairs are uniform."""
         (corpus, members), n = self._bundled, self.n_observations
         unigrams = partial(
-            UnigramGradient, corpus.unigrams, members[0], n, self.residuals, self.heaviest
+            UnigramGradient, corpus.unigrams, members[0], n, self._residuals, self.heaviest
         )
         pairs = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
         return [unigrams()] if self._uniform else self.team.together(unigrams, pairs)
@@ -107,15 +127,20 @@ class Likelihood:
     def _windows(self) -> list[Residuals]:
         """Each thread's. Pairs that vary are summed later, so all their lattices are kept."""
         n_threads = min(self.team.size, max(len(self._tasks) - 1, 1))
-        if self.wants is Wants.ERRORS or not self._block:
-            return [self.residuals] * n_threads
+        if not self._block:
+            return [self._residuals] * n_threads
         if not self._uniform:
-            return [self.residuals.with_window(len(self.corpus.gold))] * n_threads
+            return [self._residuals.with_window(len(self.corpus.gold))] * n_threads
         longest = int(np.diff(self.corpus.bounds[self._tasks]).max())
-        return [self.residuals.with_window(longest) for _ in range(n_threads)]
+        return [self._residuals.with_window(longest) for _ in range(n_threads)]
 
     def transitions(self, links: Links, table: Table) -> Transitions:
         return make_transitions(links, table, self.n_labels, self.longest, True)
+
+    def lend_residuals(self, window: int) -> Residuals:
+        """To a solver that finds its own, for `window` tokens at a time. Evaluating spoils them."""
+        self._held = None
+        return self._residuals.with_window(window if self._block else 0)
 
     def _make_scratch(self, window: Residuals) -> _Scratch:
         transitions = self.transitions(self._bundled[0].links, self._pairs)
@@ -126,30 +151,50 @@ class Likelihood:
             np.empty(self._block, np.float32),
         )
 
-    def evaluate(self, weights: Weights, for_gradient: bool = True) -> Loss:
-        """Without `for_gradient`, `gradient` must not follow."""
-        n_tasks, (corpus, bundles) = len(self._tasks) - 1, self._bundled
-        sizes = self.n_observations, self.n_labels
-        unigrams, self._pairs = make_tables(weights, *sizes, self.team, bundles)
+    def evaluate(self, weights: Weights, for_gradient: bool = True) -> Evaluation:
+        """`for_gradient` is a hint: without it evaluating is quicker, and the gradient slower."""
+        found = self._pass(weights, True, self.counts_errors, for_gradient)
+        loss, gradient = max(found.totals.sum(axis=0)[0], 0.0), partial(self._gradient, weights)
+        if not self.counts_errors:
+            return Evaluation(float(loss), gradient)
+        recall = partial(self._recall, found.paths)
+        return Evaluation(float(loss), gradient, self._errors(found), recall)
+
+    def predict(self, weights: Weights) -> Prediction:
+        found = self._pass(weights, loss=False, paths=True, gradient=False)
+        return Prediction(found.paths, self._errors(found))
+
+    def _pass(self, weights: Weights, loss: bool, paths: bool, gradient: bool) -> _Found:
+        self._held, n_tasks, (corpus, bundles) = None, len(self._tasks) - 1, self._bundled
+        unigrams, self._pairs = make_tables(
+            weights, self.n_observations, self.n_labels, self.team, bundles
+        )
         self._scratch = [
             old._replace(transitions=refilled(old.transitions, self._pairs))
             for old in self._scratch or map(self._make_scratch, self._windows)
         ]
-        summed = self._uniform and self._block > 0 and self.wants is not Wants.ERRORS
-        self._pair_sums = aligned(n_tasks * summed, 2 * self._block * for_gradient, np.float32)
-        totals = np.zeros((n_tasks, 3))
-        work = self._tasks, corpus, unigrams, self.blank, *self.wants.value, self._pair_sums
-        self.team.run(_evaluate, n_tasks, *work, self.predicted, totals, each=self._scratch)
-        value, tokens, sequences = totals.sum(axis=0).tolist()
-        return Loss(
-            max(value, 0.0), int(tokens), int(sequences), self._n_known, self.corpus.n_sequences
+        sums_pairs = gradient and self._uniform and self._block > 0
+        self._pair_sums = aligned(n_tasks, 2 * self._block if sums_pairs else 0, np.float32)
+        work = _Pass(
+            self._tasks, corpus, unigrams, self.blank, loss, paths, self._uniform, sums_pairs
         )
+        found = _Found(np.zeros((n_tasks, 3)), np.empty_like(corpus.gold), self._pair_sums)
+        self.team.run(_evaluate, n_tasks, work, found, each=self._scratch)
+        self._held = weights if gradient else None
+        return found
 
-    def gradient(self, kept: Weights, threshold: float) -> Gradient:
+    def _errors(self, found: _Found) -> Errors:
+        _, tokens, sequences = found.totals.sum(axis=0)
+        return Errors(int(tokens), int(sequences), self._n_known, self.corpus.n_sequences)
+
+    def _gradient(self, weights: Weights, kept: Weights, threshold: float) -> Gradient:
+        if self._held is not weights:
+            self._pass(weights, loss=True, paths=False, gradient=True)
         out = Selection(kept, threshold, self.team)
         self._gradients[0].add(out)
         if not self._uniform:
-            self._gradients[1].add(self._pairs, self._shifts, out)
+            scores = PairScores(self._bundled[0].links, self._pairs, self._shifts)
+            self._gradients[1].add(scores, out)
         elif self._block or (kept.keys[-1:] >= PAIR).any():
             rows, sums = self.corpus.links.rows, self._pair_sums
             if not self._block:
@@ -157,48 +202,36 @@ class Likelihood:
             add_uniform_gradient(rows.ids[: rows.starts[:2][-1]], sums, self.stride, out)
         return out.gradient()
 
-    def recall(self) -> Array:
+    def _recall(self, paths: Array) -> Array:
         gold = self.corpus.gold
-        chosen = gold[gold >= 0], gold[gold == self.predicted]
+        chosen = gold[gold >= 0], gold[gold == paths]
         return np.array([np.bincount(labels, minlength=self.n_labels) for labels in chosen])
 
 
 @kernel
-def _evaluate(
-    queue: Array,
-    tasks: Array,
-    corpus: Corpus,
-    table: Table,
-    blank: Array,
-    with_loss: bool,
-    with_errors: bool,
-    pair_sums: Array,
-    predicted: Array,
-    totals: Array,
-    scratch: _Scratch,
-) -> None:
-    """totals[task] = its loss, wrong tokens and wrong sequences."""
+def _evaluate(queue: Array, work: _Pass, found: _Found, scratch: _Scratch) -> None:
+    tasks, corpus, totals = work.tasks, work.corpus, found.totals
     transitions, residuals = scratch.transitions, scratch.residuals
     for task in claim(queue):
         bounds = corpus.bounds[tasks[task] : tasks[task + 1] + 1]
-        if len(pair_sums):
+        if work.moves_window and residuals.linked:
             residuals.window[0] = bounds[0]
         total, wrong_tokens, wrong_sequences = 0.0, 0, 0
         for s in range(tasks[task], tasks[task + 1]):
             first, n = corpus.bounds[s], corpus.bounds[s + 1] - corpus.bounds[s]
             scores, spare, gold = scratch.rows[:n], scratch.rows[n:], corpus.gold[first : first + n]
-            score_unigrams(scores, blank, table, corpus.unigrams, first)
-            loss, path, wrong = math.inf, predicted[first : first + n], 0
-            if with_loss:
+            score_unigrams(scores, work.blank, work.unigrams, corpus.unigrams, first)
+            loss, path, wrong = math.inf, found.paths[first : first + n], 0
+            if work.finds_loss:
                 loss = find_residuals(scores, transitions, first, residuals, spare)
                 total += weight_of(residuals, first) * loss
-            if with_errors:
-                bound = loss if residuals.n_lattices < 2 else math.inf
+            if work.finds_paths:
+                bound = math.inf if residuals.partial else loss
                 find_best_path(scores, transitions, first, bound, residuals, spare, path)
                 for t in range(np.uint64(n)):
                     wrong += (path[t] != gold[t]) & (gold[t] != UNKNOWN)
             wrong_tokens += wrong
             wrong_sequences += wrong > 0
-        if pair_sums.size:
-            sum_uniform_pairs(pair_sums[task], scratch.matrix, bounds, transitions, residuals)
+        if work.sums_pairs:
+            sum_uniform_pairs(found.pair_sums[task], scratch.matrix, bounds, transitions, residuals)
         totals[task, 0], totals[task, 1], totals[task, 2] = total, wrong_tokens, wrong_sequences

@@ -1,5 +1,6 @@
 """An objective over a chosen set of weights, such as those seen in the training data."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.weights import BLOCK_BITS, PAIR, Weights, pack
-from wapyti.objectives.base import Gradient, Loss, Objective
+from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS, Evaluation, Gradient, Objective
 
 
 class Allowed(NamedTuple):
@@ -23,16 +24,14 @@ class Restricted:
         self._all = Weights(keys, np.ones(len(keys), np.float32))
         self._keys = np.append(keys, 2 * PAIR)  # so that every search lands on a key
 
-    def evaluate(self, weights: Weights) -> Loss:
-        return self.objective.evaluate(weights)
+    def evaluate(self, weights: Weights) -> Evaluation:
+        whole = self.objective.evaluate(weights)
+        return whole._replace(gradient=partial(self._gradient, whole))
 
-    def recall(self) -> Array:
-        return self.objective.recall()
-
-    def gradient(self, kept: Weights, threshold: float) -> Gradient:
-        if threshold == 0 and not self.any_unigram:
-            return self.objective.gradient(self._all, np.inf)
-        gradient = self.objective.gradient(kept, threshold)
+    def _gradient(self, whole: Evaluation, kept: Weights, threshold: float) -> Gradient:
+        if threshold == ALL_OTHERS and not self.any_unigram:
+            return whole.gradient(self._all, NO_OTHERS)
+        gradient = whole.gradient(kept, threshold)
         allowed = self._keys[np.searchsorted(self._keys, gradient.keys)] == gradient.keys
         chosen = np.flatnonzero(allowed | (self.any_unigram & (gradient.keys < PAIR)))
         return Gradient(*(array[chosen] for array in gradient))

@@ -28,35 +28,36 @@ def find_residuals(
     """
     n, width = scores.shape
     residuals, gold = out.unigrams[first : first + n], out.gold[first : first + n]
-    partial, linked, weight = out.n_lattices == 2, len(out.ahead) > 0, weight_of(out, first)
-    local = out.n_lattices == 0 and len(transitions.held) > 0
+    partial, linked, weight = out.partial, out.linked, weight_of(out, first)
+    local = out.local and transitions.linked
     loss = 0.0
     for k in range(1 + partial):
-        given, marginals = scores, residuals
-        if local or k:
+        given, marginals, held = scores, residuals, k == 1  # held to the known labels
+        if local or held:
             given = spare[:n]
             for t in range(n):
                 for c in range(0, width, LANES):
                     store(given, (t, c), load(scores, (t, c)))
-                if k and gold[t] >= 0:
+                if held and gold[t] >= 0:
                     keep_only(given[t], gold[t])
                 elif local and t > 0:  # a MEMM knows the previous label
                     add_scaled(
                         given[t], transitions.logs[fetch(transitions, first + t), gold[t - 1]], 1.0
                     )
-        if k:
+        if held:
             marginals = spare[n : 2 * n]
         row, sign = row_of(out, k, first), 1 - 2 * k
         posterior = Posterior(
             marginals, out.before[row + 1 : row + n + 1], out.ahead[row : row + n]
         )
-        path = gold[: 0 if partial else n]
+        path = gold[:0] if partial else gold  # the second lattice's log Z stands for its score
         value, in_logs = forward_backward(given, transitions, first, path, posterior, linked)
         loss += sign * value
-        for r in range(row, row + n * linked):
-            out.log_weights[r] = sign * weight * in_logs
-            if sign * weight != 1 and not in_logs:
-                scale(out.ahead[r], sign * weight)
+        if linked:
+            for r in range(row, row + n):
+                out.log_weights[r] = sign * weight * in_logs
+                if sign * weight != 1 and not in_logs:
+                    scale(out.ahead[r], sign * weight)
     for t in range(n):
         if partial:
             add_scaled(residuals[t], spare[n + t], -1.0)

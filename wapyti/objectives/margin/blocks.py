@@ -83,9 +83,17 @@ def make_block_layout(
     first_pair = (n_unigrams + 1) * stride
     n_weights = first_pair + (n_pairs + 1) * n_labels * stride
     rules = rules or Rules(blank, NO_VALUES, blank)
-    slots = unigram_slots, pair_slots
     return BlockLayout(
-        bounds, unigrams, links, rules, blank, *slots, n_labels, first_pair, n_weights
+        bounds,
+        unigrams,
+        links,
+        rules,
+        blank,
+        unigram_slots,
+        pair_slots,
+        n_labels,
+        first_pair,
+        n_weights,
     )
 
 

@@ -29,6 +29,16 @@ TOKENS_PER_TASK = 4096
 class Truth(NamedTuple):
     path: Array  # STATE [tokens]: the gold states, which must be legal
     losses: Array  # float64 [labels]: the cost of getting a token wrong, by its gold label
+    known: bool = True
+
+
+NO_TRUTH = Truth(np.empty(0, STATE), np.empty(0), known=False)  # to search with no loss added
+
+
+class _Decoded(NamedTuple):
+    bounds: Array  # of the chosen sequences
+    states: Array  # STATE [their tokens]
+    stuck: Array  # [sequences]: the position from which no path is legal, or -1
 
 
 def _by_layout(for_blocks: Any, for_histories: Any) -> Any:
@@ -55,7 +65,7 @@ def search(layout: Layout, truth: Truth, space: Workspace, first: int, n: int) -
     scores, n_labels = space.scores[:n], layout.n_labels
     _score(layout, space.source, scores, first)
     forget(space.transitions, first, first + n)
-    if len(truth.path):
+    if truth.known:
         for t in range(n):
             gold = _label_of(truth.path[first + t], n_labels)
             for state in range(0, space.transitions.n_labels, n_labels):
@@ -79,7 +89,7 @@ def shortfall(space: Workspace, first: int, other: Array) -> tuple[float, bool]:
         if differs:
             total += space.scores[t, path[t]] - space.scores[t, other[t]]
             same = False
-        if (differs or differed) and t > 0 and len(transitions.held):
+        if (differs or differed) and t > 0 and transitions.linked:
             matrix = transitions.logs[fetch(transitions, first + t)]
             total += matrix[path[t - 1], path[t]] - matrix[other[t - 1], other[t]]
         differed = differs
@@ -114,8 +124,8 @@ def decode(layout: Layout, weights: Any, team: Team, chosen: range, offset: int 
     tasks = split_by_cost(bounds, TOKENS_PER_TASK)
     spaces = [layout.workspace(weights) for _ in range(min(team.size, len(tasks)))]
     states, stuck = np.empty(bounds[-1] - bounds[0], STATE), np.full(len(chosen), -1)
-    nothing = Truth(np.empty(0, STATE), np.empty(0))
-    team.run(_decode, len(tasks) - 1, tasks, layout, nothing, bounds, states, stuck, each=spaces)
+    out = _Decoded(bounds, states, stuck)
+    team.run(_decode, len(tasks) - 1, tasks, layout, NO_TRUTH, out, each=spaces)
     for s in np.flatnonzero(stuck >= 0):
         raise DataError(
             f"sequence {offset + chosen[s]}, position {stuck[s]}: "
@@ -126,15 +136,9 @@ def decode(layout: Layout, weights: Any, team: Team, chosen: range, offset: int 
 
 @kernel
 def _decode(
-    queue: Array,
-    tasks: Array,
-    layout: Layout,
-    nothing: Truth,
-    bounds: Array,
-    states: Array,
-    stuck: Array,
-    space: Workspace,
+    queue: Array, tasks: Array, layout: Layout, nothing: Truth, out: _Decoded, space: Workspace
 ) -> None:
+    bounds, states, stuck = out
     for task in claim(queue):
         for s in range(tasks[task], tasks[task + 1]):
             first, n = bounds[s], bounds[s + 1] - bounds[s]

@@ -79,8 +79,19 @@ def make_history_layout(
     base = np.full((n_states if order else 0, stride), -np.inf)
     every = np.arange(len(base) * n_labels)
     base[every // n_labels, every % n_states] = 0
-    sizes = n_labels, n_states, order, n_weights
-    return HistoryLayout(bounds, cells, features, rejected, edges, links, base.ravel(), *sizes)
+    return HistoryLayout(
+        bounds,
+        cells,
+        features,
+        rejected,
+        edges,
+        links,
+        base.ravel(),
+        n_labels,
+        n_states,
+        order,
+        n_weights,
+    )
 
 
 def count_cells(bounds: Array, n_labels: int, order: int) -> Array:
