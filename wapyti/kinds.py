@@ -24,7 +24,10 @@ def starting(name: str, *signs: bytes) -> Kind:
     return Kind(name, lambda head: any(re.match(sign, head) for sign in signs))
 
 
-MODEL = starting("a model", rb"(\xef\xbb\xbf)?\s*#mdl#")
+CRFSUITE, CRFPP_BINARY, CRFPP_TEXT = b"lCRF", b"d\0\0\0", (b"version: ", b"\xef\xbb\xbfversion: ")
+MODEL = starting(
+    "a model", rb"(\xef\xbb\xbf)?(\s*#mdl#|version: 100\s+cost-factor:)", CRFSUITE, CRFPP_BINARY
+)
 DUMP = starting("a dump", rb"([ub*][^\n]*(\t[^\t\n]+){2}\t-?\d+(\.\d+)?\n)+(\n|[^\n]*\Z)")
 STATE = starting("a solver state", rb"(?s)PK\x03\x04.{26}about\.npy", rb"#state#")
 PLOT = starting("a picture", rb"\x89PNG", rb"%PDF", rb"\xff\xd8\xff", rb"(?s)(<.{0,500})?<svg")

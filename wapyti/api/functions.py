@@ -29,7 +29,7 @@ class Tuned(NamedTuple):
 
 
 def load(path: Path) -> Model:
-    """Open a model file of wapyti's or Wapiti's."""
+    """Open a model file of wapyti's, Wapiti's, CRFsuite's or CRF++'s."""
     return Model(load_model(path))
 
 
@@ -103,7 +103,7 @@ def cross_validate(
 def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:
     if pattern is None:
         return None
-    if isinstance(pattern, str) and re.search(r"\n|%[xtmvXTMV]\[", pattern):
+    if isinstance(pattern, str) and re.search(r"\n|%[xtmvXTMV]\[|^%attributes$", pattern):
         pattern = [pattern]
     if isinstance(pattern, str | os.PathLike):
         return load_patterns(pattern)

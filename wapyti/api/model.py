@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from wapyti.errors import DataError
 from wapyti.features.columns import Batch, split
+from wapyti.features.corpus import Corpus
 from wapyti.features.encoder import Last
-from wapyti.features.memory import Sentence, batches_of
-from wapyti.features.strings import to_bytes, to_str
+from wapyti.features.memory import batches_of
+from wapyti.features.strings import Strings, to_bytes, to_str, to_text
 from wapyti.files import Path, open_output
 from wapyti.lattice.weights import unpack
 from wapyti.limits import PRECISION
@@ -29,6 +30,7 @@ from wapyti.tagging.decoder import Decoder, Settings
 from wapyti.tagging.decoding import Decoding
 from wapyti.tagging.records import Describer, Record
 
+Sentence = Any  # a sequence, in either form that `Model` describes
 Known = Sequence[str | None]  # a label for each position, or None where the model chooses
 Feature = tuple[str, str | None, str]  # observation, previous label or None, label
 
@@ -36,9 +38,12 @@ Feature = tuple[str, str | None, str]  # observation, previous label or None, la
 class Model:
     """Comes from `wapyti.train` or `wapyti.load`. It never changes, so threads may share it.
 
-    A sequence is a list of rows, and a row a list of tokens, one per column. The labelling methods
-    take `post` (choose labels by their marginals), `constrain` ("bio" or "bilou") and `force` (a
-    label or None for each row). Probabilities are conditioned on the last two.
+    A sequence is a list of rows, and a row a list of tokens, one per column. A model of CRFsuite's
+    or of `wapyti.CRF` takes what `CRF` takes: a row is a dict of features, or a list of attributes.
+
+    The labelling methods take `post` (choose labels by their marginals), `constrain` ("bio" or
+    "bilou") and `force` (a label or None for each row). Probabilities are conditioned on the last
+    two.
     """
 
     def __init__(self, parameters: Parameters, history: Sequence[Progress] = ()) -> None:
@@ -76,7 +81,7 @@ class Model:
         force: Sequence[Known] | None = None,
     ) -> list[list[str]]:
         """`label` for many sequences, which is much faster than a call for each."""
-        sequences = list(sequences)
+        sequences = list(map(_held, sequences))
         results: list[list[str]] = [[] for _ in sequences]
         for batch, decoding in self._decode(sequences, force, post=post, constrain=constrain):
             labels = self._names[decoding.paths[0]].tolist()
@@ -117,8 +122,12 @@ class Model:
         force: Known | None = None,
     ) -> Record:
         """What `label --json` prints: tokens, labels, marginals, probability and spans."""
+        rows = _held(rows)
         for batch, decoding in self._decode_one(rows, force, post=post, constrain=constrain):
-            return next(self._describer.records(decoding, batch))
+            record = next(self._describer.records(decoding, batch))
+            if self._are_attributes([rows]):
+                record["tokens"] = [r[0] if isinstance(r, list | tuple) and r else r for r in rows]
+            return record
         return {"tokens": [], "labels": [], "marginals": [], "probability": 1.0, "spans": []}
 
     def weights(self) -> dict[Feature, float]:
@@ -147,7 +156,10 @@ class Model:
         return Model(self.parameters.compacted(), self.history)
 
     def save(self, path: Path) -> None:
-        """Write Wapiti's model format. An existing file is replaced only once all is written."""
+        """Write Wapiti's model format, or CRFsuite's if the name ends in .crfsuite.
+
+        An existing file is replaced only once all is written.
+        """
         save_model(self.parameters, path)
 
     def dump(self, path: Path, *, prec: int = 5, all: bool = False) -> None:
@@ -185,7 +197,7 @@ class Model:
     def _decode_one(
         self, rows: Sentence, force: Known | None, **how: Any
     ) -> Iterator[tuple[Batch, Decoding]]:
-        return self._decode([rows], None if force is None else [force], **how)
+        return self._decode([_held(rows)], None if force is None else [force], **how)
 
     def _decode(
         self, sequences: list[Sentence], force: Sequence[Known] | None, **how: Any
@@ -193,14 +205,33 @@ class Model:
         settings = Settings(force=force is not None, **how)
         if force is not None and len(force) != len(sequences):
             raise DataError(f"force has {len(force)} sequences, and the data {len(sequences)}")
-        for batch in batches_of(sequences):
-            # Under --me every row is a sequence; results here are still by the caller's.
-            corpus = self.decoder.encoder.encode(batch, Last.DATA)._replace(bounds=batch.bounds)
+        for batch, corpus in self._encode(sequences):
             if force is not None:
                 for first, end in pairwise(batch.bounds.tolist()):
                     corpus.gold[first:end] = self._forced(force, batch.origin[first], end - first)
             for decoding in self.decoder.decode_rows(batch, corpus, settings):
                 yield batch, decoding
+
+    def _encode(self, sequences: list[Sentence]) -> Iterator[tuple[Batch, Corpus]]:
+        encoder = self.decoder.encoder
+        if self._are_attributes(sequences):
+            from wapyti.features.attributes import encode
+
+            corpus = encode(sequences, encoder.observations, grow=False).corpus
+            if corpus.n_sequences:
+                yield _blank_batch(sequences, corpus.bounds), corpus
+            return
+        for batch in batches_of(sequences):
+            # Under --me every row is a sequence; results here are still by the caller's.
+            yield batch, encoder.encode(batch, Last.DATA)._replace(bounds=batch.bounds)
+
+    def _are_attributes(self, sequences: list[Sentence]) -> bool:
+        """A CRF's model saved by 0.1.1 is not marked as one, but dicts can mean nothing else."""
+        patterns = self.parameters.patterns
+        if patterns.items or patterns.attributes:
+            return patterns.attributes
+        first = next((row for rows in sequences if np.iterable(rows) for row in rows), None)
+        return isinstance(first, Mapping)
 
     def _forced(self, force: Sequence[Known], number: int, n_rows: int) -> list[int]:
         ids = {label: y for y, label in enumerate([None, *self.labels], -1)}
@@ -214,3 +245,15 @@ class Model:
                     f"sequence {number}, position {position}: the model has no label {label!r}"
                 )
         return [ids[label] for label in force[number]]
+
+
+def _held(rows: Sentence) -> Sentence:
+    return list(rows) if isinstance(rows, Iterator) else rows
+
+
+def _blank_batch(sequences: list[Sentence], bounds: NDArray[np.int64]) -> Batch:
+    """Rows without text, which still tell each token's place."""
+    origin = np.repeat(np.arange(len(sequences)), list(map(len, sequences)))
+    zeros = np.zeros(len(origin) + 2, np.int64)
+    lines = Strings(to_text(b""), zeros[2:], zeros[2:])
+    return Batch(lines, zeros[:2], zeros[1:], bounds, None, origin)

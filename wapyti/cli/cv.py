@@ -63,12 +63,15 @@ def command(
     options = Options(**given)
     check_files([data, pattern], [(output, MODEL)])
     from wapyti.cli.console import Console
-    from wapyti.model.storage import load_patterns, save_model
+    from wapyti.model.storage import check_savable, load_patterns, save_model
     from wapyti.monitor import log
     from wapyti.training.cross_validation import Search
+    from wapyti.training.data import make_plan
 
     search = Search(options, grid, folds, metric, Console(quiet))
-    table = search.run(reading.of(data), load_patterns(pattern) if pattern else None, cluster)
+    patterns = load_patterns(pattern) if pattern else None
+    check_savable(make_plan(patterns, None, options).model, output or "")
+    table = search.run(reading.of(data), patterns, cluster)
     click.echo(table, err=output == "-")
     if output:
         model = search.refit(table).model

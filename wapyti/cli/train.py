@@ -46,8 +46,9 @@ def command(
 
         check_plot_path(plot)
     from wapyti.cli.console import Console
-    from wapyti.model.storage import load_model, load_patterns, save_model
+    from wapyti.model.storage import check_savable, load_model, load_patterns, save_model
     from wapyti.monitor import log
+    from wapyti.training.data import make_plan
     from wapyti.training.job import Job, run, save_state
 
     console, start, patterns = Console(quiet), None, None
@@ -57,6 +58,7 @@ def command(
     if pattern:
         log.info("* Load patterns")
         patterns = load_patterns(pattern)
+    check_savable(make_plan(patterns, start, options).model, output)
     held_out = None if devel is None else reading.of(devel)
     job = Job(reading.of(data), options, patterns, start, held_out, rstate, sstate, cluster)
     trained = run(job, console)

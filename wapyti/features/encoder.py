@@ -19,6 +19,7 @@ from wapyti.limits import LABELS, SEQUENCE_TOKENS
 UNIGRAM, PAIR, BOTH = b"ub*"
 _KINDS = np.zeros(256, np.uint8)  # by first byte: bit 0 for unigram weights, bit 1 for pair weights
 _KINDS[[UNIGRAM, PAIR, BOTH]] = 1, 2, 3
+TRANSITIONS = to_strings([b"b"])
 _UNKNOWN = np.array([UNKNOWN], np.int32)
 
 
@@ -38,8 +39,8 @@ def kinds_of(observations: Strings) -> Array:
 class Encoder:
     """Adds to `labels`, and to `observations` if `grow`. Otherwise threads may share it.
 
-    With `by_line` (--me), every observation is a unigram one. `hidden` is the label that stands
-    for an unknown one.
+    With `by_line` (--me), every observation is a unigram one. Under %attributes every token is,
+    and each row also has `b`. `hidden` is the label that stands for an unknown one.
     """
 
     def __init__(
@@ -61,7 +62,10 @@ class Encoder:
             [not by_line and p.head[0] != UNIGRAM for p in patterns.items]
         )
         varying = any(patterns.items[k].markers for k in self._paired)
-        self._uniform = self.extractor is not None and not varying
+        self._uniform = (self.extractor is not None or patterns.attributes) and not varying
+        self._prefixed, self._shared = by_line or patterns.attributes, None
+        if patterns.attributes and not by_line:
+            self._shared = observations.add(*TRANSITIONS, grow)
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
 
     @property
@@ -92,7 +96,7 @@ class Encoder:
         if not self._has_pairs:
             return uniform_links(pair_ids[:0], n)
         if self._uniform:
-            shared = rows.ids[self._paired]
+            shared = rows.ids[self._paired] if self._shared is None else self._shared
             return uniform_links(shared[shared >= 0], n)
         if self.extractor:
             ids, values = (
@@ -152,7 +156,7 @@ class Encoder:
         text = batch.lines.text
         firsts = text[batch.edges[::2]]
         firsts[(firsts == UNIGRAM - 32) | (firsts == PAIR - 32)] += 32
-        valid = (_KINDS[firsts] > 0) | self.by_line
+        valid = (_KINDS[firsts] > 0) | self._prefixed
         used = np.ones(len(firsts), bool)
         lasts = batch.first_fields[1:] - 1
         if last is not Last.DATA:
@@ -166,8 +170,8 @@ class Encoder:
             )
         starts, ends = batch.edges[::2] + 1, batch.edges[1::2] + 1
         text = np.concatenate([text[:1], text])  # a copy, with room before the first token
-        starts -= self.by_line
-        text[starts] = UNIGRAM if self.by_line else firsts
+        starts -= self._prefixed
+        text[starts] = UNIGRAM if self._prefixed else firsts
         ids = np.full(len(used), -1, np.int32)
         ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
         return Rows(batch.first_fields, ids, NO_VALUES)

@@ -15,12 +15,13 @@ from wapyti.features.matcher import TOO_COSTLY, Matcher, search
 from wapyti.features.strings import Strings, put, to_strings
 from wapyti.features.vocabulary import MIXER
 
-# Every batch's tokens begin with these, so their ids are fixed.
-SPECIAL_TOKENS = to_strings(b"_x-1 _x-2 _x-3 _x-4 _x-# _x+1 _x+2 _x+3 _x+4 _x+# false true".split())
-BEFORE, AFTER, FALSE, TRUE = 0, 5, 10, 11
+# Every batch's tokens begin with special ones, so their ids are fixed: false, true, and then for
+# each distance d off the sequence, up to a marker's REACH, 2d before it and 2d + 1 after it.
+SPECIAL_TOKENS = to_strings(b"false true _x-1 _x+1 _x-2 _x+2 _x-3 _x+3 _x-4 _x+4 _x-# _x+#".split())
+FALSE, TRUE = 0, 1
 
 # Columns of Program.markers and Program.patterns. Text is a range of Program.text.
-TEXT_START, TEXT_END, ABSOLUTE, OFFSET, COLUMN, VIEW, IS_TEST, LOWER = range(8)
+TEXT_START, TEXT_END, ABSOLUTE, OFFSET, COLUMN, VIEW, IS_TEST, LOWER, REACH = range(9)
 FIRST_MARKER, END_MARKER = 2, 3
 UPPER_A, UPPER_Z = b"AZ"
 PATTERN_BITS = 32  # a place is row << PATTERN_BITS | pattern
@@ -30,7 +31,7 @@ PATTERN_MASK = (1 << PATTERN_BITS) - 1
 class Program(NamedTuple):
     text: Array  # uint8: all literal text
     patterns: Array  # int64 [patterns, 4]; the text comes before the first marker
-    markers: Array  # int64 [markers, 8]; the text follows it. VIEW is -1 for the whole token
+    markers: Array  # int64 [markers, 9]; the text follows it. VIEW is -1 for the whole token
     matcher: Matcher  # an expression per view
 
 
@@ -43,6 +44,11 @@ class Tokens(NamedTuple):
     bounds: Array
     sequences: Array  # int32 [rows]: each row's, once `number_readings` has run
     pieces: Array  # int64 [views, tokens, 2]: the range of text that a view gives; end 0: not yet
+
+
+def crfpp_special_tokens(reach: int) -> Strings:
+    padding = [b"_B%+d" % (sign * d) for d in range(1, reach + 1) for sign in (-1, 1)]
+    return to_strings([b"false", b"true", *padding])
 
 
 @kernel
@@ -134,9 +140,9 @@ def row_read(absolute: int, offset: int, t: Any, low: Any, high: Any) -> Any:
 def _token(markers: Array, m: int, cells: Array, t: int, low: int, high: int) -> Any:
     row = row_read(markers[m, ABSOLUTE], markers[m, OFFSET], t, low, high)
     if row < low:
-        return BEFORE + (low - row - 1 if low - row < 5 else 4)
+        return 2 * min(low - row, markers[m, REACH])
     if row >= high:
-        return AFTER + (row - high if row - high < 4 else 4)
+        return 2 * min(row - high + 1, markers[m, REACH]) + 1
     return np.int64(cells[np.uint64(row), np.uint64(markers[m, COLUMN])])
 
 

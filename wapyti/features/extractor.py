@@ -12,6 +12,7 @@ from wapyti.features.expand import (
     SPECIAL_TOKENS,
     Program,
     Tokens,
+    crfpp_special_tokens,
     look_up,
     number_readings,
     row_read,
@@ -39,6 +40,9 @@ class Extractor:
         markers = [marker for pattern in patterns.items for marker in pattern.markers]
         self._columns = sorted({marker.column for marker in markers})
         self._offsets = np.array(self._columns, np.int64)
+        self._special = SPECIAL_TOKENS
+        if patterns.crfpp:
+            self._special = crfpp_special_tokens(max([1, *(abs(m.offset) for m in markers)]))
         self._views: dict[tuple[str, bytes, bool], set[int]] = {}  # and the columns they read
         self._text = bytearray()
         self._markers: list[list[int]] = []
@@ -58,7 +62,7 @@ class Extractor:
         self._program = Program(
             to_text(bytes(self._text)),
             np.array(rows, np.int64),
-            np.array(self._markers, np.int64).reshape(-1, 8),
+            np.array(self._markers, np.int64).reshape(-1, 9),
             make_matcher([] if patterns.unicode else [view[1] for view in self._views]),
         )
 
@@ -75,13 +79,14 @@ class Extractor:
             self._views.setdefault(key, set()).add(column)
             view = list(self._views).index(key)
         place = [marker.absolute, marker.offset, column]
-        return [*self._literal(marker.after), *place, view, marker.command == "t", marker.lower]
+        how = [view, marker.command == "t", marker.lower, self._special.size // 2 - 1]
+        return [*self._literal(marker.after), *place, *how]
 
     def extract(self, batch: Batch, observations: Vocabulary, grow: bool) -> Rows:
         """A row per token and an entry per pattern. The rows must be wide enough."""
         n, n_patterns = batch.n_rows, len(self.births)
-        words = Vocabulary(min(n * len(self._columns) + SPECIAL_TOKENS.size, 1 << 15))
-        words.add(*SPECIAL_TOKENS)
+        words = Vocabulary(min(n * len(self._columns) + self._special.size, 1 << 15))
+        words.add(*self._special)
         fields = batch.fields(np.add.outer(batch.first_fields[:-1], self._offsets).ravel())
         cells = words.add(*fields).reshape(n, len(self._columns))
         pieces = np.zeros((len(self._views), len(words), 2), np.int64)
@@ -144,7 +149,7 @@ class Extractor:
             raise batch.error(row, "not UTF-8, which %unicode needs; convert the file") from None
         texts = words.strings.tolist()
         used = np.zeros((cells.shape[1], len(texts)), bool)
-        used[:, : SPECIAL_TOKENS.size] = used[np.arange(cells.shape[1]), cells] = True
+        used[:, : self._special.size] = used[np.arange(cells.shape[1]), cells] = True
         for function, (view, columns), pieces in zip(
             self._functions, self._views.items(), out, strict=True
         ):

@@ -11,6 +11,10 @@ from wapyti.features.unicode import compile_expression
 from wapyti.limits import OFFSET
 
 UNICODE = b"%unicode"
+CRFPP = b"%crfpp"  # rows off the sequence are spelt _B-1, _B+1 and so on, however far
+ATTRIBUTES = b"%attributes"  # in place of patterns: token `a` is `ua`, and every row has `b`
+_SWITCHES = UNICODE, CRFPP, ATTRIBUTES  # in the order of Patterns' fields
+CRFPP_ROWS = 1000
 _MARKER = re.compile(
     rb'%([xtmXTMv])\[(@?)\s*([+-]?\d{1,18}),\s*([+-]?\d{1,18})(?:,"((?:[^"\\]|\\.)*)")?\]',
     re.DOTALL,
@@ -36,11 +40,14 @@ class Pattern(NamedTuple):
 class Patterns(NamedTuple):
     items: tuple[Pattern, ...] = ()
     unicode: bool = False
+    crfpp: bool = False
+    attributes: bool = False
 
     @property
     def sources(self) -> list[bytes]:
         """The lines that a model file stores."""
-        return [UNICODE] * self.unicode + [pattern.source for pattern in self.items]
+        switches = [name for name, on in zip(_SWITCHES, self[1:], strict=True) if on]
+        return switches + [pattern.source for pattern in self.items]
 
     @property
     def n_columns(self) -> int:
@@ -48,8 +55,10 @@ class Patterns(NamedTuple):
 
     def extended(self, more: "Patterns") -> "Patterns":
         """These, then those of `more` that are not among them."""
-        if more.unicode != self.unicode:
-            raise PatternError("the model's patterns and the new ones must agree on %unicode")
+        for name, mine, theirs in zip(_SWITCHES, self[1:], more[1:], strict=True):
+            if mine != theirs:
+                cause = f"the model's patterns and the new ones must agree on {name.decode()}"
+                raise PatternError(cause)
         known = set(self.items)
         return self._replace(items=self.items + tuple(p for p in more.items if p not in known))
 
@@ -62,22 +71,27 @@ def read_patterns(data: bytes, name: str) -> Patterns:
     lines = [line.partition(b"#")[0].strip() for line in data.split(b"\n")]
     numbered = [(n, line[:1].lower() + line[1:]) for n, line in enumerate(lines, 1) if line]
     patterns = parse_patterns(numbered, name)
-    if not patterns.items:
+    if not (patterns.items or patterns.attributes):
         raise PatternError(f"{name}:1: the file holds no pattern")
     return patterns
 
 
 def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
     """Parse (line number, pattern) pairs."""
-    unicode = any(source == UNICODE for _, source in lines)
+    sources = {source for _, source in lines}
+    unicode, crfpp, attributes = (name in sources for name in _SWITCHES)
     items = []
     for number, source in lines:
         try:
-            if source != UNICODE:
+            if attributes and source != ATTRIBUTES:
+                raise PatternError("%attributes takes the place of all other lines")
+            if source not in _SWITCHES:
                 items.append(_parse(source, unicode))
+                if crfpp and any(abs(marker.offset) > CRFPP_ROWS for marker in items[-1].markers):
+                    raise PatternError(f"under %crfpp no row may pass {CRFPP_ROWS:,}")
         except PatternError as error:
             raise PatternError(f"{name}:{number}: {error}") from None
-    return Patterns(tuple(items), unicode)
+    return Patterns(tuple(items), unicode, crfpp, attributes)
 
 
 def _parse(source: bytes, unicode: bool) -> Pattern:

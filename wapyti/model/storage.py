@@ -1,7 +1,10 @@
-"""Models and pattern files on disk."""
+"""Models and pattern files on disk. Other tools' formats are imported only when they are met."""
+
+import os
 
 from wapyti.features.patterns import Patterns, read_patterns
 from wapyti.files import Path, name_of, open_output, read_bytes
+from wapyti.kinds import CRFPP_BINARY, CRFPP_TEXT, CRFSUITE
 from wapyti.model.formats.wapiti_reader import parse_model
 from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
@@ -12,9 +15,41 @@ def load_patterns(path: Path) -> Patterns:
 
 
 def load_model(path: Path, me: bool = False) -> Parameters:
-    return parse_model(read_bytes(path), name_of(path), me)
+    return parse_any(read_bytes(path), name_of(path), me)
+
+
+def parse_any(data: bytes, name: str, me: bool = False) -> Parameters:
+    """A model of ours, Wapiti's, CRFsuite's or CRF++'s, told by its content."""
+    if data.startswith(CRFSUITE):
+        from wapyti.model.formats.crfsuite import parse_crfsuite
+
+        return parse_crfsuite(data, name)
+    if data.startswith((CRFPP_BINARY, *CRFPP_TEXT)):
+        from wapyti.model.formats.crfpp import parse_binary, parse_text
+
+        return (parse_binary if data.startswith(CRFPP_BINARY) else parse_text)(data, name)
+    return parse_model(data, name, me)
+
+
+def is_for_crfsuite(path: Path) -> bool:
+    return os.fspath(path).lower().removesuffix(".gz").endswith(".crfsuite")
+
+
+def check_savable(model: Parameters, path: Path) -> None:
+    """Refuse what the format that `path` names cannot hold. An untrained model tells most."""
+    if is_for_crfsuite(path):
+        from wapyti.model.formats.crfsuite import check_exact
+
+        check_exact(model, os.fspath(path))
 
 
 def save_model(model: Parameters, path: Path) -> None:
+    """In CRFsuite's format if the name ends in .crfsuite, and else in Wapiti's."""
+    check_savable(model, path)
     with open_output(path) as file:
-        write_model(model, file)
+        if is_for_crfsuite(path):
+            from wapyti.model.formats.crfsuite import crfsuite_bytes
+
+            file.write(crfsuite_bytes(model))
+        else:
+            write_model(model, file)
