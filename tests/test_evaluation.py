@@ -1,16 +1,15 @@
 import json
 import random
-import subprocess
-import sys
+import tracemalloc
 from collections import Counter
 
 import numpy as np
 import pytest
+from commands import call
 
-from wapyti.cli.eval import command
 from wapyti.errors import DataError, OptionError
-from wapyti.evaluation.report import Counts, evaluate, evaluate_file, score
-from wapyti.evaluation.schemes import SCHEMES
+from wapyti.evaluation.report import Counts
+from wapyti.evaluation.scoring import evaluate, evaluate_file, score
 
 GOLD = [["B-a", "I-a", "O", "B-b"], ["B-a", "O"]]
 GUESS = [["B-a", "O", "O", "B-b"], ["B-a", "O"]]
@@ -177,27 +176,63 @@ def test_labels_that_are_not_utf8(saved):
 
 
 def run_eval(*arguments, text=""):
-    line = [sys.executable, "-m", "wapyti", "eval", *map(str, arguments)]
-    return subprocess.run(line, input=text, capture_output=True, text=True)
-
-
-def test_command_offers_every_scheme():
-    (option,) = (option for option in command.params if option.name == "scheme")
-    assert tuple(option.type.choices) == SCHEMES
+    return call("eval", *arguments, stdin=text.encode()).out.decode()
 
 
 def test_command_reads_a_pipe_and_prints_json():
     done = run_eval("--json", text=columns(GOLD, GUESS))
-    assert json.loads(done.stdout) == evaluate(GOLD, GUESS).as_dict()
+    assert json.loads(done) == evaluate(GOLD, GUESS).as_dict()
 
 
 def test_command_prints_tables_and_plots(saved, tmp_path):
     done = run_eval(saved(columns(GOLD, GUESS)), "--scheme", "plain", "--plot", tmp_path / "c.png")
-    assert done.stdout == f"{evaluate(GOLD, GUESS, 'plain')}\n"
+    assert done == f"{evaluate(GOLD, GUESS, 'plain')}\n"
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_command_refuses_a_bad_plot_before_reading(tmp_path):
-    done = run_eval("--plot", tmp_path / "c.txt", text="one-column\n")
-    assert done.returncode != 0
-    assert "must end in" in done.stderr
+    with pytest.raises(OptionError, match="must end in"):
+        run_eval("--plot", tmp_path / "c.txt", text="one-column\n")
+
+
+def test_macro_averages_weigh_each_label_and_type_alike():
+    report = evaluate(GOLD, GUESS)
+    assert report.macro_labels == pytest.approx((2 / 3, 3 / 4, 0.7))
+    assert report.as_dict()["macro"]["entities"] == {"precision": 0.75, "recall": 0.75, "f1": 0.75}
+    assert str(report).count("(macro)") == 2
+
+
+@pytest.mark.parametrize("scheme", ["auto", "bio"])
+def test_strays_are_outside_and_are_named(scheme):
+    gold = [["[CLS]", "B_PER", "I_PER", "I_PER", "O", "B_LOC", "X", "PAD"]]
+    guess = [["[CLS]", "B_PER", "I_PER", "O", "O", "B_LOC", "X", "PAD"]]
+    report = evaluate(gold, guess, scheme)
+    assert (report.f1, report.scheme, report.strays) == (0.5, "bio", ["PAD", "X", "[CLS]"])
+    assert "bio; counted as outside: PAD, X, [CLS]" in str(report)
+
+
+def test_plain_tags_get_no_entity_scores_unless_asked():
+    tags = [["DT", "NN", "NN", "-LRB-"]]
+    assert "ntit" not in str(evaluate(tags, tags)) and "(all)" not in str(evaluate(tags, tags))
+    assert "Run F1            100.00%" in str(evaluate(tags, tags, "plain"))
+
+
+def test_columns_that_share_no_label_are_refused(saved):
+    with pytest.raises(DataError, match=r"labelled\.txt:1: .* none of the predicted"):
+        evaluate_file(saved("a B-x b-x\nb O o\n"))
+    for guess in ["b-x", "o"], ["1", "0"]:
+        with pytest.raises(DataError, match="none in common"):
+            evaluate([["B-x", "O"]], [guess])
+    assert evaluate([["B-x", "I-x"]], [["B-y", "I-y"]]).f1 == evaluate([["A"]], [["B"]]).f1 == 0
+
+
+def test_memory_is_linear_in_the_labels(saved):
+    labels = [[f"{letter}-{i}"] for i in range(5000) for letter in "BI"]
+    path = saved(columns(labels, labels))
+    evaluate_file(path)
+    tracemalloc.start()
+    report = evaluate_file(path)
+    assert len(report.as_dict()["confusion"]) == 10_000 and str(report)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6  # one byte per pair of labels would be 100 MB

@@ -8,6 +8,10 @@ from wapyti import plots
 from wapyti.errors import FileError, OptionError, WapytiError
 
 
+def cells(matrix):
+    return np.column_stack([*np.nonzero(matrix), np.array(matrix)[np.nonzero(matrix)]])
+
+
 def history(objectives):
     return [
         SimpleNamespace(iteration=i, objective=value, token_error=8 / i, sequence_error=60 / i)
@@ -21,12 +25,12 @@ def history(objectives):
 @pytest.mark.filterwarnings("error")
 def test_any_label_is_plain_text_in_any_format(tmp_path, name, magic):
     labels = ["$\\nonsense{$", "\udce9", "\x01", "名詞", "x" * 500]
-    plots.plot_confusion(labels, np.eye(5, dtype=np.int64), tmp_path / name)
+    plots.plot_confusion(labels, cells(np.eye(5, dtype=np.int64)), tmp_path / name)
     assert (tmp_path / name).read_bytes().startswith(magic)
 
 
 def test_gold_labels_are_rows():
-    axes = plots.confusion_figure(["a", "b"], np.array([[3, 1], [0, 0]])).axes[0]
+    axes = plots.confusion_figure(["a", "b"], cells([[3, 1], [0, 0]])).axes[0]
     assert {text.get_position(): text.get_text() for text in axes.texts} == {
         (0, 0): "3",
         (1, 0): "1",
@@ -36,7 +40,7 @@ def test_gold_labels_are_rows():
 
 def test_rare_labels_are_merged_and_no_token_is_lost():
     counts = np.diag(np.arange(300))
-    axes = plots.confusion_figure([f"y{i}" for i in range(300)], counts).axes[0]
+    axes = plots.confusion_figure([f"y{i}" for i in range(300)], cells(counts)).axes[0]
     assert [text.get_text() for text in axes.get_yticklabels()][-2:] == ["y299", "(261 others)"]
     assert sum(int(text.get_text()) for text in axes.texts) == counts.sum()
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from wapyti.estimators.crf import CRF as CRF  # not in __all__: it needs an extra
     from wapyti.estimators.labeler import SequenceLabeler
     from wapyti.estimators.segmenter import SequenceSegmenter
-    from wapyti.evaluation.report import evaluate, evaluate_file
+    from wapyti.evaluation.comparison import compare, compare_files
+    from wapyti.evaluation.scoring import evaluate, evaluate_file
     from wapyti.plots import plot_training
 
 __version__ = "0.1.1"
@@ -37,6 +38,8 @@ __all__ = [
     "SequenceLabeler",
     "SequenceSegmenter",
     "WapytiError",
+    "compare",
+    "compare_files",
     "cross_validate",
     "evaluate",
     "evaluate_file",
@@ -51,9 +54,11 @@ _HOMES = {
     "Model": "api.model",
     "SequenceLabeler": "estimators.labeler",
     "SequenceSegmenter": "estimators.segmenter",
+    "compare": "evaluation.comparison",
+    "compare_files": "evaluation.comparison",
     "cross_validate": "api.functions",
-    "evaluate": "evaluation.report",
-    "evaluate_file": "evaluation.report",
+    "evaluate": "evaluation.scoring",
+    "evaluate_file": "evaluation.scoring",
     "load": "api.functions",
     "plot_training": "plots",
     "train": "api.functions",

@@ -10,6 +10,8 @@ from wapyti.algorithms import SOLVERS, TYPES, Solver, readers
 from wapyti.errors import OptionError
 
 ALGORITHMS = tuple(SOLVERS)
+CONSTRAINTS = ("bio", "bilou", "grobid")
+SCHEMES = ("auto", *CONSTRAINTS, "plain")  # how labels mark entities
 TUNABLE = (  # what cross-validation may vary, since it leaves the features as they are
     *("algo", "maxiter", "rho1", "rho2", "objwin", "stopwin", "stopeps", "histsz", "eta0", "alpha"),
     *("kappa", "stpmin", "stpmax", "stpinc", "stpdec", "svm_c", "epsilon", "min_count"),

@@ -44,10 +44,10 @@ def check_plot_path(path: Path) -> None:
     check_output(path)
 
 
-def plot_confusion(labels: Sequence[str], confusion: NDArray[np.int64], path: Path) -> None:
-    """Draw confusion[gold, predicted]. A cell's shade is its share of its row."""
+def plot_confusion(labels: Sequence[str], cells: NDArray[np.int64], path: Path) -> None:
+    """Draw cells [n, 3]: gold, predicted and count. A cell's shade is its share of its row."""
     check_plot_path(path)
-    _save(confusion_figure(labels, confusion), path)
+    _save(confusion_figure(labels, cells), path)
 
 
 def plot_training(history: Sequence[Step], path: Path) -> None:
@@ -61,12 +61,12 @@ def printable(label: str, longest: int = 60) -> str:
     return show(label.encode(errors="surrogateescape"), longest)[1:-1]
 
 
-def confusion_figure(labels: Sequence[str], confusion: NDArray[np.int64]) -> "Figure":
+def confusion_figure(labels: Sequence[str], cells: NDArray[np.int64]) -> "Figure":
     from matplotlib.colors import PowerNorm
 
     if not len(labels):
         raise WapytiError("there are no labels to plot")
-    names, counts = _commonest([printable(label, LONGEST_NAME) for label in labels], confusion)
+    names, counts = _commonest([printable(label, LONGEST_NAME) for label in labels], cells)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     cell = max(0.36, 0.06 * len(str(counts.max())) + 0.1)  # inches: the widest count must fit
     side = max(cell * len(names), 2.5) + 0.08 * max(map(len, names))
@@ -112,18 +112,19 @@ def training_figure(history: Sequence[Step]) -> "Figure":
     return figure
 
 
-def _commonest(names: list[str], counts: NDArray[np.int64]) -> tuple[list[str], NDArray[np.int64]]:
-    """At most MOST_LABELS rows and columns, of which the last sums the rarer labels."""
-    if len(names) <= MOST_LABELS:
-        return names, counts
-    by_frequency = np.argsort(-(counts.sum(axis=0) + counts.sum(axis=1)), kind="stable")
-    kept = np.sort(by_frequency[: MOST_LABELS - 1])
-    places = np.full(len(names), len(kept))
-    places[kept] = np.arange(len(kept))
-    merged = np.zeros((MOST_LABELS, MOST_LABELS), np.int64)
-    rows, columns = np.nonzero(counts)
-    np.add.at(merged, (places[rows], places[columns]), counts[rows, columns])
-    return [*(names[y] for y in kept), f"({len(names) - len(kept)} others)"], merged
+def _commonest(names: list[str], cells: NDArray[np.int64]) -> tuple[list[str], NDArray[np.int64]]:
+    """The matrix, with at most MOST_LABELS rows and columns: the last sums the rarer labels."""
+    rows, columns, counts = cells.T
+    places = np.arange(len(names))
+    if len(names) > MOST_LABELS:
+        frequency = np.bincount(rows, counts, len(names)) + np.bincount(columns, counts, len(names))
+        kept = np.sort(np.argsort(-frequency, kind="stable")[: MOST_LABELS - 1])
+        places[:] = len(kept)
+        places[kept] = np.arange(len(kept))
+        names = [*(names[y] for y in kept), f"({len(names) - len(kept)} others)"]
+    matrix = np.zeros((len(names), len(names)), np.int64)
+    np.add.at(matrix, (places[rows], places[columns]), counts)
+    return names, matrix
 
 
 def _figure(width: float, height: float) -> "Figure":

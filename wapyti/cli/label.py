@@ -8,6 +8,7 @@ import click
 from wapyti.cli.shared import FILE, check_files, common, reading_options
 from wapyti.errors import OptionError
 from wapyti.features.reading import Reading
+from wapyti.options import CONSTRAINTS
 
 
 @click.command("label")
@@ -21,7 +22,7 @@ from wapyti.features.reading import Reading
 @click.option("-p", "--post", is_flag=True, help="Choose labels by their marginals.")
 @click.option("-n", "--nbest", type=int, default=1, help="Print this many best paths.")
 @click.option("--force", is_flag=True, help="Keep the labels that the last column gives.")
-@click.option("--constrain", type=click.Choice(["bio", "bilou"]), help="Give only legal paths.")
+@click.option("--constrain", type=click.Choice(CONSTRAINTS), help="Give only legal paths.")
 @click.option("--json", is_flag=True, help="Print a JSON line per sequence, with probabilities.")
 @click.option("-t", "--nthread", type=click.IntRange(1), help="Threads; all cores by default.")
 @reading_options

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array
-from wapyti.errors import DataError
+from wapyti.compiled.rows import starts_of
+from wapyti.errors import DataError, show
 from wapyti.features.columns import Batch
 from wapyti.features.stream import Reader
+from wapyti.features.strings import Strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.files import Path
 from wapyti.limits import LABELS
@@ -17,7 +19,6 @@ from wapyti.limits import LABELS
 _FIRST_SCORE_LINE = re.compile(rb"# 0 -?(\d+\.\d{6}|inf|nan)")
 _JSON_LINE = re.compile(rb'\{"\w+": ?[\["].*\}')
 _MANY_VALUES = 20  # a column with fewer may be the gold labels of a very poor prediction
-_MANY_TOKENS = 50  # among which no real tagger misses every gold label
 
 
 class Labelled(NamedTuple):
@@ -25,13 +26,15 @@ class Labelled(NamedTuple):
     gold: Array  # int32 [tokens]
     predicted: Array  # int32 [tokens]
     bounds: Array  # int64 [sequences + 1]
+    lines: Array | None = None  # int64 [tokens], if they come from a file
+    words: Strings | None = None  # each token's first column, if there is one before the labels
 
 
 def read_labelled(path: Path, progress: Callable[[int], object] | None = None) -> Labelled:
     """The last two columns. Of `label -s` output, those before the score, in paths of rank 0."""
     reader, labels, words = Reader(path, progress=progress), Vocabulary(), Vocabulary()
     parts = []
-    scored = None
+    scored, worded = None, False
     for batch in reader.batches():
         if scored is None:
             scored = _has_scores(batch)
@@ -44,22 +47,26 @@ def read_labelled(path: Path, progress: Callable[[int], object] | None = None) -
         if len(labels) > LABELS:
             cause = f"more than the limit of {LABELS:,} labels; are the last two columns labels?"
             raise batch.error(rows[(np.maximum(gold, predicted) >= LABELS).argmax()], cause)
-        inputs = words.add(*batch.fields(batch.first_fields[rows])) * np.int64(LABELS) + gold
-        parts.append((gold, predicted, inputs, lengths))
+        firsts = words.add(*batch.fields(batch.first_fields[rows]))
+        worded |= bool((batch.widths[rows] > 2 + scored).any())
+        parts.append((gold, predicted, firsts, batch.origin[rows], lengths))
     if not any(len(part[0]) for part in parts):
         raise DataError(f"{reader.name}: there are no labelled tokens")
-    gold, predicted, inputs, lengths = map(np.concatenate, zip(*parts, strict=True))
-    if _lacks_gold(gold, predicted):
+    gold, predicted, firsts, lines, lengths = map(np.concatenate, zip(*parts, strict=True))
+    if lack := _lacks_gold(gold, predicted):
+        pair = " and ".join(show(labels.strings.at(ids[0])) for ids in (gold, predicted))
         raise DataError(
-            f"{reader.name}: the last column but one lacks most of the predicted labels; "
-            "did the input to `label` have gold labels?"
+            f"{reader.name}:{lines[0]}: the last column but one has {lack} of the predicted "
+            f"labels, as in {pair}; did the input to `label` have gold labels, spelt the same way?"
         )
+    inputs = firsts * np.int64(LABELS) + gold
     if not scored and len(words) > 1 and _is_nbest(inputs, predicted, lengths):
         raise DataError(
             f"{reader.name}: each sequence comes several times, as from `label -n`; "
             "drop -n, or add -s so that the best paths can be told apart"
         )
-    return Labelled(labels.strings.tolist(), gold, predicted, np.append(0, np.cumsum(lengths)))
+    bounds, texts = starts_of(lengths), words.strings.take(firsts) if worded else None
+    return Labelled(labels.strings.tolist(), gold, predicted, bounds, lines, texts)
 
 
 def _has_scores(batch: Batch) -> bool:
@@ -88,13 +95,13 @@ def _best_paths(batch: Batch) -> tuple[Array, Array]:
     return np.flatnonzero(chosen), lengths[best] - 1
 
 
-def _lacks_gold(gold: Array, predicted: Array) -> bool:
-    """Whether the "gold" column looks like words or features."""
-    seen = np.flatnonzero(np.bincount(gold))
-    shared = np.isin(predicted, seen).mean()
-    if len(seen) >= _MANY_VALUES:
-        return bool(shared < 0.5)
-    return bool(shared == 0 and len(gold) >= _MANY_TOKENS and (predicted != predicted[0]).any())
+def _lacks_gold(gold: Array, predicted: Array) -> str:
+    """If the "gold" column looks like words or features, "none" or "few" predictions are in it."""
+    counts = np.bincount(gold, minlength=predicted.max() + 1)
+    shared = np.count_nonzero(counts[predicted]) / len(predicted)
+    if shared == 0:
+        return "none"
+    return "few" if np.count_nonzero(counts) >= _MANY_VALUES and shared < 0.5 else ""
 
 
 def _is_nbest(inputs: Array, predicted: Array, lengths: Array) -> bool:

@@ -1,11 +1,14 @@
 """The probability that a labelling holds exactly a given span.
 
 A span of some type is a maximal run of that type's labels in which each is joined to the one
-before. Several labellings can spell it. Given the input, labels form a Markov chain with
+before: the earlier `leads` and the later `follows`. Several labellings can spell it. Given the
+input, labels form a Markov chain with
 
     p(c at t | p at t - 1) = p(p, c) / p(p at t - 1)
 
-so the mass of those that do is carried forward: in at the first token, along, and out.
+so the mass of those that do is carried forward. It starts as the first token's marginals, less what
+is joined to the token before, and ends less what is joined to the token after. So only pairs
+within the type are ever needed.
 """
 
 import math
@@ -24,7 +27,8 @@ def span_probabilities(
     in_logs: Array,
     spans: Array,
     type_of: Array,
-    joined: Array,
+    leads: Array,
+    follows: Array,
     mass: Array,
     out: Array,
 ) -> None:
@@ -39,14 +43,13 @@ def span_probabilities(
         for t in range(begin, end + (end < b)):
             old, new = mass[t & 1], mass[1 - (t & 1)]
             slot = fetch(transitions, bounds[0] + t) if t > a and len(transitions.held) else -1
+            total = 0.0
             for c in range(n_labels):
-                new[c] = marginals[t, c] if t == a and type_of[c] == kind else 0.0
-            for p in range(n_labels if t > a else 0):
-                if marginals[t - 1, p] == 0 or (t > begin and old[p] == 0):
+                if type_of[c] != kind:
                     continue
-                share = old[p] / marginals[t - 1, p] if t > begin else 1.0
-                for c in range(n_labels):
-                    if joined[p, c] != (begin < t < end) or (t < end and type_of[c] != kind):
+                joined = 0.0  # the mass that reaches c from within an entity
+                for p in range(n_labels if t > a and follows[c] else 0):
+                    if type_of[p] != kind or not leads[p] or marginals[t - 1, p] == 0:
                         continue
                     if slot < 0:
                         pair = marginals[t - 1, p] * marginals[t, c]
@@ -56,7 +59,7 @@ def span_probabilities(
                         )
                     else:
                         pair = alpha[t - 1, p] * transitions.exps[slot, p, c] * ahead[t, c]
-                    new[c] += share * pair
-            out[i] = 0.0
-            for c in range(n_labels):
-                out[i] += new[c]
+                    joined += pair * (old[p] / marginals[t - 1, p]) if t > begin else pair
+                new[c] = joined if t > begin else max(marginals[t, c] - joined, 0.0)
+                total += new[c]
+            out[i] = total if t < end else max(out[i] - total, 0.0)

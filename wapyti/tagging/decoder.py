@@ -20,7 +20,7 @@ from wapyti.lattice.scores import blank_row
 from wapyti.lattice.table import make_tables
 from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
-from wapyti.options import checked
+from wapyti.options import CONSTRAINTS, checked
 from wapyti.tagging.decoding import Decoding, Scorer
 
 CELLS_AT_ONCE = 1 << 17  # tokens times labels: what a stage writes, the next finds in cache
@@ -36,8 +36,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         checked("nbest", self.nbest, int, f"[1, {NBEST}]")
-        if self.constrain not in (None, "bio", "bilou"):
-            raise OptionError(f"constrain must be bio or bilou, got {self.constrain!r}")
+        if self.constrain not in (None, *CONSTRAINTS):
+            raise OptionError(f"constrain must be bio, bilou or grobid, got {self.constrain!r}")
         if self.check and self.force:
             raise OptionError("--check and --force both need the last column; use one of them")
 

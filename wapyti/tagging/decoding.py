@@ -161,7 +161,8 @@ class Decoding:
             in_logs,
             spans,
             scheme.type_of,
-            scheme.joined,
+            scheme.leads,
+            scheme.follows,
             mass,
             out,
         )

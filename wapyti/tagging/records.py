@@ -18,7 +18,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 class Describer:
     def __init__(self, labels: list[bytes]) -> None:
-        self.scheme = read_scheme(labels)
+        self.scheme = read_scheme(labels, guess=True)
         self.names = np.array([to_str(label) for label in labels], object)
         self.types = [to_str(name) for name in self.scheme.types]
 
@@ -27,7 +27,11 @@ class Describer:
         words = batch.fields(batch.first_fields[decoding.rows]).tolist()
         tokens = to_str(b"\n".join(words)).split("\n")
         labels = self.names[decoding.paths].tolist()
-        marginals = np.minimum(decoding.marginals[np.arange(len(best)), best], 1).tolist()
+        chosen = np.minimum(decoding.marginals[np.arange(len(best)), best], 1)
+        marginals = chosen.tolist()
+        # The expected share of wrong labels. A path's probability would just fall with its length.
+        doubts = (np.add.reduceat(1 - chosen, edges[:-1]) / np.diff(edges)).tolist()
+        lines = batch.origin[decoding.bounds[:-1]].tolist()
         probabilities = decoding.probabilities().T.tolist()
         found = np.column_stack(spans(self.scheme, best, edges)).astype(np.int64)
         chances = decoding.span_probabilities(self.scheme, found).tolist()
@@ -39,11 +43,14 @@ class Describer:
                 "labels": labels[0][a:b],
                 "marginals": marginals[a:b],
                 "probability": probabilities[s][0],
+                "uncertainty": doubts[s],
                 "spans": [
                     {"type": self.types[kind], "begin": i - a, "end": j - a, "probability": chance}
                     for (i, j, kind), chance in entities[cuts[s] : cuts[s + 1]]
                 ],
             }
+            if batch.name is not None:
+                record["line"] = lines[s]
             if len(labels) > 1:
                 record["alternatives"] = [
                     {"labels": labels[r][a:b], "probability": probabilities[s][r]}

@@ -10,7 +10,8 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError
-from wapyti.evaluation.report import Report, score
+from wapyti.evaluation.report import Report
+from wapyti.evaluation.scoring import score
 from wapyti.features.corpus import Corpus, take
 from wapyti.features.patterns import Patterns
 from wapyti.lattice.weights import no_weights
