@@ -41,9 +41,9 @@ class Model:
     A sequence is a list of rows, and a row a list of tokens, one per column. A model of CRFsuite's
     or of `wapyti.CRF` takes what `CRF` takes: a row is a dict of features, or a list of attributes.
 
-    The labelling methods take `post` (choose labels by their marginals), `constrain` ("bio" or
-    "bilou") and `force` (a label or None for each row). Probabilities are conditioned on the last
-    two.
+    The labelling methods take `post` (choose labels by their marginals), `constrain` ("bio",
+    "bilou" or "grobid") and `force` (a label or None for each row). Probabilities are conditioned
+    on the last two.
     """
 
     def __init__(self, parameters: Parameters, history: Sequence[Progress] = ()) -> None:
@@ -121,14 +121,15 @@ class Model:
         constrain: str | None = None,
         force: Known | None = None,
     ) -> Record:
-        """What `label --json` prints: tokens, labels, marginals, probability and spans."""
+        """What `label --json` prints: tokens, labels, their probabilities, and spans."""
         rows = _held(rows)
         for batch, decoding in self._decode_one(rows, force, post=post, constrain=constrain):
             record = next(self._describer.records(decoding, batch))
             if self._are_attributes([rows]):
                 record["tokens"] = [r[0] if isinstance(r, list | tuple) and r else r for r in rows]
             return record
-        return {"tokens": [], "labels": [], "marginals": [], "probability": 1.0, "spans": []}
+        empty: Record = {name: [] for name in ("tokens", "labels", "marginals", "spans")}
+        return empty | {"probability": 1.0, "uncertainty": 0.0}
 
     def weights(self) -> dict[Feature, float]:
         """The weights that are not zero, by (observation, previous label or None, label)."""
