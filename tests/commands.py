@@ -24,6 +24,7 @@ TRAIN = 3 * (
 class Output(NamedTuple):
     out: bytes
     log: str
+    status: int = 0
 
 
 def call(*args, stdin=b""):
@@ -45,9 +46,9 @@ def call(*args, stdin=b""):
             undo.callback(os.dup2, saved, descriptor)
             os.dup2(file.fileno(), descriptor)
         undo.enter_context(redirect_stderr(log))
-        main.main(list(map(str, args)), standalone_mode=False)
+        status = main.main(list(map(str, args)), standalone_mode=False)
         out.seek(0)
-        return Output(out.read(), log.getvalue())
+        return Output(out.read(), log.getvalue(), status or 0)
 
 
 def start(*args, **options):

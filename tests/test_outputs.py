@@ -1,5 +1,6 @@
 """An output appears whole or not at all, wherever it is sent and whatever happens meanwhile."""
 
+import errno
 import os
 import resource
 import signal
@@ -8,7 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from commands import TRAIN, call, spawn, start
+from commands import PATTERNS, TRAIN, call, spawn, start
 
 from wapyti.errors import DataError, FileError
 
@@ -46,7 +47,7 @@ def test_a_signal_in_mid_write_keeps_the_old_file(number, small_model, put, tmp_
     def listen():  # the test run may have been started with it ignored
         signal.signal(number, signal.SIG_DFL)
 
-    with start("label", "-m", small_model, "-", put("out", b"old"), preexec_fn=listen) as process:
+    with start("label", "-m", small_model, "-", put("out", b"O\n\n"), preexec_fn=listen) as process:
         process.stdin.write(TRAIN)
         process.stdin.flush()
         for line in process.stderr:  # the trial of the output is over by then
@@ -57,7 +58,7 @@ def test_a_signal_in_mid_write_keeps_the_old_file(number, small_model, put, tmp_
         process.send_signal(number)
         assert process.wait(60) == 128 + number
         assert b"Traceback" not in process.stderr.read()
-    assert contents(tmp_path) == {"out": b"old"}
+    assert contents(tmp_path) == {"out": b"O\n\n"}
 
 
 def test_a_failed_run_leaves_no_file(small_model, tmp_path, monkeypatch):
@@ -137,3 +138,123 @@ def test_a_model_does_not_replace_data(mode, put):
     for _ in range(2):  # an empty file is replaced, and so is a model
         call(*arguments, model)
     assert model.read_bytes().startswith(b"#mdl#")
+
+
+def test_an_output_replaces_only_its_own_kind(small_model, dump, put):
+    tabs, patterns = TRAIN.replace(b" ", b"\t"), put("p", PATTERNS)
+    data, words = put("data", tabs), put("words", b"Ada\nleft\n\n")
+    train, label = ("train", "-p", patterns, data), ("label", "-m", small_model)
+    model, more = small_model.read_bytes(), tabs.replace(b"Ada", b"Eve")
+    for args, content in [
+        (train, dump),
+        ((*train, "--sstate"), model),
+        ((*train, "--plot"), b"notes\n"),
+        (("dump", small_model), model),
+        (("dump", small_model), b"but\tx\ty\t1\nto\tx\ty\t2\n\n"),
+        (("update", "-m", small_model, "-"), dump),
+        ((*label, data), model),
+        ((*label, data), TRAIN),
+        ((*label, data), more),
+        ((*label, data), tabs),
+        ((*label, "-l", words), b"we\nmet\n\n"),
+        ((*label, "--json", words), b'{"tokens": ["a"], "labels": ["O"]}\n'),
+    ]:
+        with pytest.raises(FileError, match=r"old\.png: the output would replace"):
+            call(*args, old := put("old.png", content))
+        assert old.read_bytes() == content
+    for flag in ("-l", "--json"):
+        with pytest.raises(FileError, match="would replace its input"):
+            call(*label, flag, data, data)
+
+
+def test_label_replaces_its_output_whatever_it_was_asked_before(small_model, put):
+    other = put("m", call("train", "-p", put("p", PATTERNS), stdin=TRAIN.lower()).out)
+    first, second, out = put("a", TRAIN), put("b", TRAIN[10:]), put("out", b"")
+    noted = put("c", b"Ada\n# x\n\n# y\n")
+    for model, data, *flags in [
+        *[(small_model, first, *flags) for flags in ([], ["-l"], ["-s"], ["--json"], ["-n", 2])],
+        (small_model, second),
+        (small_model, first),
+        (other, first),
+        (other, first, "-l"),
+        (small_model, first, "-l"),
+        *2 * [(small_model, noted, "--skip", "^#")],
+    ]:
+        call("label", "-m", model, *flags, data, out)
+        assert out.read_bytes() == call("label", "-m", model, *flags, data).out
+
+
+def busy(*_):
+    raise OSError(errno.EBUSY, "Device or resource busy")
+
+
+def test_a_file_that_cannot_be_renamed_over_is_written_over(small_model, dump, put, monkeypatch):
+    out = put("out", OLD_DUMP)
+    monkeypatch.setattr(os, "replace", busy)
+    call("dump", small_model, out)
+    assert contents(out.parent) == {"out": dump}
+    monkeypatch.setattr("shutil.copyfileobj", busy)
+    with pytest.raises(FileError, match="the finished file is") as refusal:
+        call("dump", small_model, out)
+    assert contents(out.parent)[os.path.basename(str(refusal.value))] == dump
+
+
+@pytest.mark.parametrize("root", [False, True])
+def test_the_owner_and_group_survive(root, small_model, put, monkeypatch):
+    out, asked = put("out", OLD_DUMP), []
+
+    def chown(name, owner, group):
+        if owner >= 0 and not root:
+            raise PermissionError
+        asked.append((owner, group))
+
+    monkeypatch.setattr(os, "chown", chown)
+    old = out.stat()
+    call("dump", small_model, out)
+    assert set(asked) == {(-1, old.st_gid), *root * [(old.st_uid, -1)]}
+
+
+@pytest.fixture
+def signalled(monkeypatch):
+    """Sends signals to this process at the second iteration."""
+
+    def arrange(*numbers):
+        def report(self, progress):
+            for number in numbers * (progress.iteration == 2):
+                signal.getsignal(number)(number, None)
+
+        monkeypatch.setattr("wapyti.cli.console.Console.report", report)
+
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield arrange
+    signal.signal(signal.SIGHUP, before)
+
+
+@pytest.mark.parametrize("numbers", [[signal.SIGHUP], [signal.SIGTERM, signal.SIGTERM]])
+def test_a_killed_run_is_saved_apart_and_can_go_on(numbers, signalled, small_model, put, tmp_path):
+    model, state = put("m", small_model.read_bytes()), tmp_path / "s"
+    args = "train", "-p", put("p", PATTERNS), "--sstate", state, put("d", TRAIN), model
+    signalled(*numbers)
+    done = call(*args)
+    assert done.status == 128 + numbers[0]
+    assert model.read_bytes() == small_model.read_bytes() and not state.exists()
+    signalled()
+    advice = done.log.splitlines()[-1].partition("repeat the command with ")[2].split()
+    assert call(*args, *advice, "-i", 2).status == 0
+    assert (
+        call("dump", model).out == call("dump", stdin=call(*args[:3], "-i", 4, stdin=TRAIN).out).out
+    )
+
+
+def test_an_interrupt_saves_the_model_itself(signalled, put, tmp_path):
+    args = "train", "-p", put("p", PATTERNS)
+    early = call(*args, "-i", 2, stdin=TRAIN).out
+    signalled(signal.SIGINT)
+    assert call(*args, "-", tmp_path / "m", stdin=TRAIN).status == 0
+    assert (tmp_path / "m").read_bytes() == early
+
+
+def test_the_log_tells_of_patterns_that_a_model_keeps(small_model, put):
+    args = "train", "-i", 1, "-m", small_model, "-p"
+    assert "keeps 3 of its patterns" in call(*args, put("p", b"b\n"), stdin=TRAIN).log
+    assert "keeps" not in call(*args, put("p", PATTERNS + b"u\n"), stdin=TRAIN).log

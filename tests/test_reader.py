@@ -75,7 +75,9 @@ def test_lists_are_read_as_files_are():
     assert str(batch.error(2, "why")) == "sequence 2, position 0: why"
 
 
-@pytest.mark.parametrize("row", ["ab", [], [""], ["a b"], ["a\n"], [1], [b"a"], None, ["\ud800"]])
+@pytest.mark.parametrize(
+    "row", ["ab", [], ["a\tb"], ["a\r"], ["a\n"], [1], [b"a"], None, ["\ud800"]]
+)
 def test_a_bad_row_in_a_list_is_located(row):
     with pytest.raises(DataError, match="sequence 1, position 1"):
         list(batches_of([[["a"]], [["a"], row]]))

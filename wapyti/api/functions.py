@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ def train(
     settings, patterns = make_options(options), _patterns(pattern)
     parameters = start.parameters if start else None
     reading = Reading(format, skip, target)
-    data, devel = reading.of(_joined(data, labels)), None if devel is None else reading.of(devel)
+    data, devel = _joined(data, labels, reading), None if devel is None else reading.of(devel)
     job = Job(data, settings, patterns, parameters, devel, rstate, sstate, cluster)
     trained = run(job, Monitor(callback))
     save_state(job, trained)
@@ -92,7 +93,7 @@ def cross_validate(
     The data and options are as for `train`. `metric`, "accuracy" or "f1", picks the best.
     """
     search = Search(make_options(options), grid or {}, folds, metric, Monitor())
-    data = Reading(format, skip, target).of(_joined(data, labels))
+    data = _joined(data, labels, Reading(format, skip, target))
     table = search.run(data, _patterns(pattern), cluster)
     if not refit:
         return Tuned(table, None)
@@ -110,12 +111,13 @@ def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:
     return read_patterns(to_bytes("\n".join(pattern)), "pattern")
 
 
-def _joined(data: Source, labels: Iterable[Sequence[str]] | None) -> Source:
+def _joined(data: Source, labels: Iterable[Sequence[str]] | None, reading: Reading) -> Source:
     if labels is None:
-        return data
+        return reading.of(data)
     if isinstance(data, str | os.PathLike):
         raise OptionError("a file has its labels in its last column, so `labels` must be left out")
-    return _with_labels(data, labels)
+    # Labels that are given apart cannot be mistaken for other tokens, so there is nothing to check.
+    return replace(reading, format=reading.format or "wapiti").of(_with_labels(data, labels))
 
 
 def _with_labels(data: Iterable[Sentence], labels: Iterable[Sequence[str]]) -> Iterator[Sentence]:

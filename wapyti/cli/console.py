@@ -4,14 +4,15 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from wapyti.files import Path, compressor_of
 from wapyti.monitor import Advance, Monitor, log
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+ECHO = 1.0  # seconds in which more SIGTERMs and SIGHUPs count as one; `timeout` sends two
 BAR_DELAY = 0.5  # seconds; quick steps show no bar
 
 
@@ -26,6 +27,12 @@ def _stop(number: int, _: Any) -> None:
     raise Stopped(number)
 
 
+def _handle(handler: Callable[[int, Any], None], *more: int) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP, *more):
+        if number in more or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, handler)
+
+
 class Console(Monitor):
     def __init__(self, quiet: bool = False, bars: bool = True) -> None:
         super().__init__()
@@ -34,9 +41,9 @@ class Console(Monitor):
         log.handlers = [logging.StreamHandler()]
         log.setLevel(logging.WARNING if quiet else logging.INFO)
         log.propagate = False
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-                signal.signal(number, _stop)
+        self.killed: int | None = None  # SIGTERM or SIGHUP, if one interrupted the work
+        self._last_signal: float | None = None
+        _handle(_stop)
 
     def reading(self, path: Path) -> AbstractContextManager[Advance]:
         size = os.path.getsize(path) if os.path.isfile(path) and not compressor_of(path) else None
@@ -44,15 +51,19 @@ class Console(Monitor):
 
     @contextmanager
     def counting(self, unit: str, total: int | None) -> Iterator[Advance]:
-        for number in STOP_SIGNALS:
-            signal.signal(number, self._interrupt)
-        with self._bar(total=total, unit=f" {unit}s") as advance:
-            yield advance
+        _handle(self._interrupt, signal.SIGINT)
+        try:
+            with self._bar(total=total, unit=f" {unit}s") as advance:
+                yield advance
+        except KeyboardInterrupt as stop:  # from a loop that has nothing to save
+            raise Stopped(getattr(stop, "number", self.killed or signal.SIGINT)) from None
 
-    def _interrupt(self, *_: Any) -> None:
-        self.interrupted = True
-        for number in STOP_SIGNALS:
-            signal.signal(number, _stop)
+    def _interrupt(self, number: int, _: Any) -> None:
+        if self._last_signal is None:
+            self._last_signal = time.monotonic()
+        elif number == signal.SIGINT or time.monotonic() - self._last_signal > ECHO:
+            raise Stopped(number)
+        self.interrupted, self.killed = True, None if number == signal.SIGINT else number
 
     @contextmanager
     def _bar(self, **form: Any) -> Iterator[Advance]:

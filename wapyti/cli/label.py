@@ -67,11 +67,16 @@ def command(
     tagger = StreamTagger(
         decoder, settings, "json" if json else "labels" if label else "lines", score
     )
+    source = reading.of(data)
+    reader = Reader(source, decoder.model.by_line)
+    if output != "-":
+        from wapyti.tagging.earlier import check_labelled
+
+        plain = not (json or label or score or settings.nbest > 1)
+        check_labelled(output, source, set(decoder.labels), plain)
     log.info("* Label sequences")
-    with open_output(output) as out, console.reading(data) as advance:
-        tagger.run(
-            Reader(reading.of(data), decoder.model.by_line, advance), out, nthread or cores()
-        )
+    with open_output(output) as out, console.reading(data) as reader.progress:
+        tagger.run(reader, out, nthread or cores())
     if settings.check:
         log.warning("\n".join(report(tagger.counts, decoder.labels)))  # asked for, so -q keeps it
     log.info("* Done")

@@ -46,11 +46,13 @@ def command(
 
         check_plot_path(plot)
     from wapyti.cli.console import Console
+    from wapyti.cli.unfinished import check_partial, end_if_unfinished
     from wapyti.model.storage import check_savable, load_model, load_patterns, save_model
     from wapyti.monitor import log
     from wapyti.training.data import make_plan
     from wapyti.training.job import Job, run, save_state
 
+    check_partial(output, sstate)
     console, start, patterns = Console(quiet), None, None
     if model:
         log.info("* Load previous model")
@@ -63,10 +65,9 @@ def command(
     job = Job(reading.of(data), options, patterns, start, held_out, rstate, sstate, cluster)
     trained = run(job, console)
     log.info("* Save the model")
+    end_if_unfinished(trained, console, output, job)
     save_model(trained.model, output)
     save_state(job, trained)
     if plot:
         plot_training(trained.history, plot)
-    if trained.failure:
-        raise type(trained.failure)(f"{trained.failure}; the last good model was saved")
     log.info("* Done")

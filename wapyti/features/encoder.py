@@ -11,6 +11,7 @@ from wapyti.features.columns import Batch
 from wapyti.features.corpus import FOREIGN, UNKNOWN, Corpus, link, uniform_links
 from wapyti.features.extractor import Extractor
 from wapyti.features.patterns import Patterns
+from wapyti.features.reading import CONLLU_FIELDS
 from wapyti.features.strings import Strings, to_strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.transitions import Links
@@ -118,6 +119,10 @@ class Encoder:
 
     def _check(self, batch: Batch, last: Last) -> None:
         labelled = last in (Last.NEW_LABEL, Last.LABEL)
+        if batch.format == "conllu" and not (
+            self.extractor and self._n_columns < len(CONLLU_FIELDS)
+        ):
+            raise batch.error(0, "CoNLL-U needs patterns, which read columns 0 (FORM) to 8 (MISC)")
         widths, needed = batch.widths, self._n_columns + labelled
         if labelled and not self.extractor and widths.max() == 1:
             needed = 2 if _separator(batch.lines.at(0)) else 1
@@ -126,9 +131,7 @@ class Encoder:
             line = batch.lines.at(row)
             cause = f"{show(line)} has {widths[row]} of the {needed} columns needed"
             cause += f" ({needed - 1} for features, then the label)" if labelled else ""
-            if widths[row] == 1 and (name := _separator(line)):
-                cause += f"; separate columns with spaces or tabs, not {name}"
-            raise batch.error(row, cause)
+            raise batch.error(row, cause + _remedy(batch, row, needed, labelled))
         if batch.n_rows > SEQUENCE_TOKENS and not self.by_line:
             for s in np.flatnonzero(np.diff(batch.bounds) > SEQUENCE_TOKENS)[:1]:
                 cause = f"the sequence is longer than the limit of {SEQUENCE_TOKENS:,} tokens"
@@ -161,12 +164,15 @@ class Encoder:
         lasts = batch.first_fields[1:] - 1
         if last is not Last.DATA:
             used[lasts] = (gold < 0) & valid[lasts] & (last is Last.FORCED)
+        if batch.format or batch.name is None:  # an empty cell is no observation
+            used &= batch.edges[::2] < batch.edges[1::2]
         for field in np.flatnonzero(used & ~valid)[:1]:
             token = show(batch.fields(np.array([field])).at(0))
+            row = np.searchsorted(batch.first_fields, field, "right") - 1
             raise batch.error(
-                np.searchsorted(batch.first_fields, field, "right") - 1,
+                row,
                 f"without patterns each token is an observation that starts with u, b or *, "
-                f"but this one is {token}",
+                f"but this one is {token}{_remedy(batch, row, 0, False)}",
             )
         starts, ends = batch.edges[::2] + 1, batch.edges[1::2] + 1
         text = np.concatenate([text[:1], text])  # a copy, with room before the first token
@@ -175,6 +181,24 @@ class Encoder:
         ids = np.full(len(used), -1, np.int32)
         ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
         return Rows(batch.first_fields, ids, NO_VALUES)
+
+
+def _remedy(batch: Batch, row: int | np.integer, needed: int, labelled: bool) -> str:
+    """The likely way out for a row that cannot be used as it was split."""
+    line = batch.lines.at(row)
+    cells = line.split(b"\t")
+    if batch.name is None:
+        return ""
+    if needed and batch.widths[row] == 1 and len(cells) == 1 and (name := _separator(line)):
+        return f"; separate columns with spaces or tabs, not {name}"
+    uneven = len(cells) >= max(needed, 2) and len(cells) != batch.widths[row]
+    if batch.tabbed and uneven and (cells[-1].strip() or not labelled):
+        return "; if a cell between tabs is empty or holds a space, give --format tsv"
+    if line.startswith((b"#", b"-DOCSTART-")) or batch.origin[row] == 1:
+        return "; if it is a title or a comment, give --skip REGEX"
+    if batch.format == "tsv" and b" " in line:
+        return "; under --format tsv only tabs part columns"
+    return "; for a token that is a space, use tabs and --format tsv" * line.startswith(b" ")
 
 
 def _separator(line: bytes) -> str | None:

@@ -1,18 +1,32 @@
 """Sequences given as Python lists, brought to the same form as a file's."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+import re
+from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import chain
 
 import numpy as np
 
 from wapyti.compiled.rows import starts_of
 from wapyti.errors import DataError
-from wapyti.features.columns import Batch, split
-from wapyti.features.strings import to_bytes
+from wapyti.features.cells import cut_at_tabs
+from wapyti.features.columns import NEWLINE, Batch
+from wapyti.features.reading import Sentence, reading_of
+from wapyti.features.strings import Strings, to_bytes, to_str, to_text
 
-Sentence = Sequence[Sequence[str]]  # a row per position, a token per column
 BATCH_ROWS = 1 << 16
 _NO_LISTS = str, bytes, Mapping, Set  # they iterate, but not over their items in order
+
+
+def read_sequences(sequences: Iterable[Sentence]) -> Iterator[Batch]:
+    """`batches_of`, as their Reading says. `skip` sees a row's tokens with spaces between them."""
+    reading = reading_of(sequences)
+    for batch in batches_of(sequences):
+        if reading.skip is not None:
+            lines = to_str(b"\n".join(batch.lines.tolist())).replace("\t", " ").split("\n")
+            found = map(re.compile(reading.skip).search, lines)
+            batch = batch.without(np.fromiter(found, bool, len(lines)))
+        if batch.n_rows:
+            yield batch._replace(format=reading.format)
 
 
 def batches_of(sequences: Iterable[Sentence]) -> Iterator[Batch]:
@@ -42,21 +56,26 @@ def is_list(items: object) -> bool:
 def _batch(sequences: list[Sentence], numbers: list[int]) -> Batch:
     rows = list(chain.from_iterable(sequences))
     try:
-        data = to_bytes("\n".join(map(" ".join, rows)))
-        widths = np.fromiter(map(len, rows), np.int64, len(rows))
+        data = to_bytes("\n" + "\n".join(map("\t".join, rows)) + "\n")
+        widths = list(map(len, rows))
     except (TypeError, UnicodeError):
         raise _first_fault(sequences, numbers) from None
-    batch = split(data, None)
-    # Sound rows come back with as many fields, and one separator between each two.
+    text = to_text(data)
+    (breaks,) = (text == NEWLINE).nonzero()
+    lines = Strings(text, breaks[:-1] + 1, breaks[1:])
+    edges, first_fields = cut_at_tabs(lines)
+    # Sound rows come back as they went: no token brought a tab or a line end of its own.
     sound = (
-        np.array_equal(batch.widths, widths)
-        and (batch.edges[1::2] - batch.edges[::2]).sum() + widths.sum() - 1 == len(data)
+        lines.size == len(rows)
+        and first_fields[-1] == sum(widths)
+        and all(widths)
+        and b"\r" not in data
         and not any(issubclass(kind, _NO_LISTS) for kind in set(map(type, rows)))
     )
     if not sound:
         raise _first_fault(sequences, numbers)
     lengths = list(map(len, sequences))
-    return batch._replace(bounds=starts_of(lengths), origin=np.repeat(numbers, lengths))
+    return Batch(lines, edges, first_fields, starts_of(lengths), None, np.repeat(numbers, lengths))
 
 
 def _first_fault(sequences: list[Sentence], numbers: list[int]) -> DataError:
@@ -68,13 +87,13 @@ def _first_fault(sequences: list[Sentence], numbers: list[int]) -> DataError:
                 return DataError(f"{place}: expected a list of tokens, got {row!r:.60}{hint}")
             for token in row:
                 if not _is_token(token):
-                    cause = "a token or label is a str, not empty and without white space"
+                    cause = "a token or label is a str without tabs or line ends"
                     return DataError(f"{place}: {cause}, got {token!r:.60}")
     return DataError(f"sequences {numbers[0]} to {numbers[-1]}: expected lists of lists of str")
 
 
 def _is_token(token: object) -> bool:
     try:
-        return isinstance(token, str) and to_bytes(token).split() == [to_bytes(token)]
+        return isinstance(token, str) and not re.search(rb"[\t\n\r]", to_bytes(token))
     except UnicodeError:
         return False

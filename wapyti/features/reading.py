@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import overload
 
 from wapyti.errors import OptionError
-from wapyti.files import Path
+from wapyti.files import Path, compressor_of, name_of
 
 Sentence = Sequence[Sequence[str]]  # a row per position, a token per column
 Source = Path | Iterable[Sentence]
@@ -29,11 +29,23 @@ class Reading:
         for name, known in (("format", FORMATS), ("target", TARGETS)):
             if (value := getattr(self, name)) not in (None, *known):
                 raise OptionError(f"unknown {name} {value!r}: expected one of {', '.join(known)}")
+        if self.target and self.format not in (None, "conllu"):
+            raise OptionError(f"target names a field of CoNLL-U, not of the format {self.format}")
         if self.skip is not None:
             try:
                 re.compile(self.skip).search("")
             except (re.error, TypeError, OverflowError, RecursionError) as error:
                 raise OptionError(f"skip is not a regular expression in a str: {error}") from None
+
+    def format_of(self, path: Path) -> str | None:
+        name = os.fspath(path).lower()
+        name = os.path.splitext(name)[0] if compressor_of(name) else name
+        if self.target:
+            return "conllu"
+        if self.format == "conllu" or (self.format is None and name.endswith(".conllu")):
+            cause = "name the field of CoNLL-U to label, as in --target upos"
+            raise OptionError(f"{name_of(path)}: {cause}")
+        return self.format
 
     @overload
     def of(self, source: Path) -> "DataFile": ...  # type: ignore[overload-overlap]
@@ -43,6 +55,8 @@ class Reading:
         """The same path or sequences, which every reader will now read in this way."""
         if isinstance(source, str | os.PathLike):
             return DataFile(os.fspath(source), self)
+        if self.target or self.format == "conllu":
+            raise OptionError("CoNLL-U is read from files; rows in memory end with their label")
         return Sequences(source, self)
 
 

@@ -1,5 +1,6 @@
 """Reading a data file or a pipe in batches of whole sequences, in constant memory."""
 
+import codecs
 import os
 import re
 import select
@@ -7,9 +8,12 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
+import numpy as np
+
 from wapyti.errors import DataError
 from wapyti.features.columns import LONG_LINE, Batch, count_lines, split
-from wapyti.features.strings import opening
+from wapyti.features.reading import reading_of
+from wapyti.features.strings import opening, to_str
 from wapyti.files import Path, name_of, open_input
 from wapyti.limits import LINE_BYTES, SEQUENCE_BYTES
 
@@ -24,14 +28,27 @@ _CSV_ROW = rb'(?![ub*]:)(?=[^\n]*[,;] ?"?[A-Za-z])\S+((?<=[,;]) \S+)*\r?\n'
 _OTHER_FORMATS = {
     rb"#mdl#": "this is a model, not data; are the arguments swapped?",
     _PATTERN_LINES: "this is a pattern file, not data; give it to -p",
-    _COMMENTS + _CONLLU_ROW: (
-        "this is CoNLL-U; drop its comments and its 1-2 and 1.1 rows, and cut out the columns "
-        "to use, with the label last"
-    ),
+    _COMMENTS + _CONLLU_ROW: "this is CoNLL-U; name the field to label, as in --target upos",
     rb"(([,;]*\r?\n)*%s){20}" % _CSV_ROW: (
         "commas or semicolons part these columns; separate them with spaces or tabs"
     ),
 }
+_MARK = codecs.BOM_UTF8[0]  # one byte is found many times as fast as three
+_MARKED_LINE = rb"\xef\xbb\xbf(?<![^\n]...)(?=([^\n]*)\n?([^\n]*))"
+
+
+def without_marks(data: bytes) -> bytes:
+    """Without the byte-order marks of files that were joined. One that is a token stays."""
+
+    def mend(found: re.Match[bytes]) -> bytes:
+        rest, next_line, start = found[1], found[2], found.start()
+        if not rest.strip():
+            is_token = bool(data[data.rfind(b"\n", 0, max(start - 1, 0)) + 1 : start].strip())
+        else:
+            is_token = rest[:1].isspace() and len(rest.split()) != len(next_line.split())
+        return found[0] if is_token else b""
+
+    return re.sub(b"(?s)" + _MARKED_LINE, mend, data)
 
 
 class Reader:
@@ -45,13 +62,30 @@ class Reader:
     ) -> None:
         self.path, self.name, self.by_line, self.progress = path, name_of(path), by_line, progress
         self.waiting = False  # whether asking for more may block
+        self.reading = reading_of(path)
+        self.format, skip = self.reading.format_of(path), self.reading.skip
+        self._skip = None if skip is None else re.compile(skip)
 
     def __iter__(self) -> Iterator[tuple[bytes, int]]:
         with open_input(self.path) as file:
             yield from self.cut(self._chunks(file))
 
     def batch(self, data: bytes, line: int) -> Batch:
-        return split(data, self.name, line)
+        if _MARK in data:
+            data = without_marks(data)
+        batch = split(data, self.name, line, self.format)
+        if self._skip:
+            lines = to_str(b"\n".join(batch.lines.tolist())).split("\n")[: batch.n_rows]
+            batch = batch.skipping(np.fromiter(map(self._skip.search, lines), bool, len(lines)))
+        if self.format == "tsv":
+            from wapyti.features.cells import as_tsv
+
+            return as_tsv(batch)
+        if self.reading.target:
+            from wapyti.features.conllu import as_words
+
+            return as_words(batch, self.reading.target)
+        return batch
 
     def batches(self) -> Iterator[Batch]:
         return (batch for piece in self if (batch := self.batch(*piece)).n_rows)
@@ -86,6 +120,8 @@ class Reader:
         if line > 1:
             return data
         data = opening(data, self.name, DataError)
+        if self.format in ("wapiti", "conllu"):
+            return data
         for sign, cause in _OTHER_FORMATS.items():
             if re.match(sign, data[:16384]):
                 raise DataError(f"{self.name}:1: {cause}")

@@ -1,22 +1,27 @@
 """Labelling a file or a pipe, in constant memory and in order, on several threads."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from wapyti.compiled.jit import Array
+from wapyti.errors import OptionError
+from wapyti.features.columns import Batch
+from wapyti.features.encoder import Last
+from wapyti.features.glance import check_cells, check_start
 from wapyti.features.stream import Reader
 from wapyti.tagging.check import count_errors
 from wapyti.tagging.decoder import Decoder, Settings
-from wapyti.tagging.text import format_text
+from wapyti.tagging.decoding import Decoding
+from wapyti.tagging.text import format_batch
 
 MOST_THREADS = 8  # more would only queue for the writer
 MOST_HELD_PATHS = 16  # a thread holds its batch's output, which grows with -n
+START_BYTES = 1 << 14  # of the input, searched for signs of another format
 
-Piece = tuple[Any, Array | int]  # bytes to write, and the counts of --check
+Piece = tuple[Any, Any]  # bytes to write; and under --check, last in a batch, its counts and tally
 
 
 class StreamTagger:
@@ -26,16 +31,28 @@ class StreamTagger:
         self.decoder, self.settings, self.style, self.scored = decoder, settings, style, scored
         self.counts = np.zeros(2 + 3 * len(decoder.labels), np.int64)
         decoder.constraints(settings.constrain)  # refuse a wrong scheme before any input
+        self._labels, self._n_read = set(decoder.labels), decoder.model.patterns.n_columns
+        if settings.check:
+            from wapyti.features.misread import Check
+
+            self._check = Check(decoder.model.patterns, decoder.model.by_line, decoder.labels)
         if style == "json":
             from wapyti.tagging.records import Describer
 
             self._describer = Describer(decoder.labels)
 
     def run(self, reader: Reader, out: BinaryIO, n_threads: int) -> None:
+        several = self.scored or self.settings.nbest > 1
+        if reader.format == "conllu" and self.style == "lines" and several:
+            raise OptionError("CoNLL-U has no place for --score or --nbest; add --label")
+        # Without patterns, any word may be an observation.
+        self._glancing = self._starting = reader.format is None and self._n_read > 0
         n_threads = min(n_threads, MOST_THREADS) if self.settings.nbest <= MOST_HELD_PATHS else 1
         pending: deque[Future[list[Piece]]] = deque()
         with ThreadPoolExecutor(n_threads) as pool:
             for data, line in reader:
+                if self._starting and data.strip():
+                    self._check_start(reader, data, line)
                 pieces = self._label(reader, data, line)
                 # Before a read that may block, everything must be answered.
                 shared = n_threads > 1 and not reader.waiting
@@ -47,21 +64,50 @@ class StreamTagger:
                     self._write(pieces, out)
             for future in pending:
                 self._write(iter(future.result()), out)
+        if self.settings.check:
+            self._check.finish()
+
+    def _check_start(self, reader: Reader, data: bytes, line: int) -> None:
+        batch = reader.batch(data[: data.find(b"\n", START_BYTES) + 1 or None], line)
+        self._starting = not batch.n_rows
+        if batch.n_rows and not self.decoder.model.by_line:
+            check_start(batch, self._n_read, self._labels)
 
     def _label(self, reader: Reader, data: bytes, line: int) -> Iterator[Piece]:
-        if not data or not (batch := reader.batch(data, line)).n_rows:
+        if not data:
             return
-        labels, echo = self.decoder.model.labels, self.style == "lines"
-        for decoding in self.decoder.decode_batch(batch, self.settings):
-            counts = count_errors(decoding) if self.settings.check else 0
-            if self.style == "json":
-                yield self._describer.format(decoding, batch), counts
-            else:
-                yield format_text(decoding, batch.lines, labels, echo, self.scored), counts
+        batch, settings, decoder = reader.batch(data, line), self.settings, self.decoder
+        decodings: Iterable[Decoding] = ()
+        checked = None
+        if batch.n_rows and settings.check:
+            corpus, counts = decoder.encoder.encode(batch, Last.LABEL), np.zeros_like(self.counts)
+            checked = counts, self._check.tally(batch, corpus.gold)
+            decodings = _counted(decoder.decode_rows(batch, corpus, settings), counts)
+        elif batch.n_rows:
+            if batch.ragged and batch.tabbed and self._glancing:
+                check_cells(batch, self._n_read, self._labels, settings.force)
+            decodings = decoder.decode_batch(batch, settings)
+        for text in self._format(batch, decodings):
+            yield text, None
+        if checked:
+            yield b"", checked
+
+    def _format(self, batch: Batch, decodings: Iterable[Decoding]) -> Iterator[Any]:
+        if self.style == "json":
+            return (self._describer.format(decoding, batch) for decoding in decodings)
+        labels = self.decoder.model.labels
+        return format_batch(batch, decodings, labels, self.style == "lines", self.scored)
 
     def _write(self, pieces: Iterator[Piece], out: BinaryIO) -> None:
-        for text, counts in pieces:
+        for text, checked in pieces:
             out.write(text)
-            if self.settings.check:
-                self.counts += counts
+            if checked:
+                self.counts += checked[0]
+                self._check.add(checked[1])
         out.flush()
+
+
+def _counted(decodings: Iterable[Decoding], counts: np.ndarray) -> Iterator[Decoding]:
+    for decoding in decodings:
+        counts += count_errors(decoding)
+        yield decoding

@@ -1,9 +1,13 @@
 """Labelled sequences in Wapiti's output format."""
 
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
+
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import longest_of
+from wapyti.features.columns import AFTER, APART, Batch, Skipped
 from wapyti.features.numbers import fixed_width, put_fixed, put_integer
 from wapyti.features.strings import SLACK, Strings, put_byte, put_string
 from wapyti.tagging.decoding import Decoding
@@ -11,6 +15,44 @@ from wapyti.tagging.decoding import Decoding
 TAB, NEWLINE, SPACE, HASH, SLASH = b"\t\n #/"
 DECIMALS = 6
 _NO_SCORES = np.empty((0, 0))
+
+
+def format_batch(
+    batch: Batch, decodings: Iterable[Decoding], labels: Strings, echo: bool, scored: bool
+) -> Iterator[Array | bytes]:
+    """What `label` prints for a batch, given all its decodings: with `echo`, all of its lines."""
+    if echo and batch.format == "conllu":
+        from wapyti.features.conllu import relabelled
+
+        paths = [np.empty(0, np.int32), *(decoding.paths[0].copy() for decoding in decodings)]
+        yield relabelled(batch, labels, np.concatenate(paths))
+        return
+    skipped = batch.skipped if echo else None
+    for decoding in decodings:
+        text = format_text(decoding, batch.lines, labels, echo, scored)
+        yield _with_skipped(text, decoding, skipped, scored) if skipped else text
+    if skipped:
+        yield b"".join(skipped.lines[np.searchsorted(skipped.places, 3 * batch.n_rows) :])
+
+
+def _with_skipped(text: Array, decoding: Decoding, skipped: Skipped, scored: bool) -> bytes:
+    """Those beside a row come in each of its paths; whole sequences of them come once."""
+    edges, first, n_best = decoding.edges, decoding.rows.start, len(decoding.paths)
+    low, high = np.searchsorted(skipped.places, [3 * first, 3 * decoding.rows.stop])
+    rows, sides = np.divmod(skipped.places[low:high] - 3 * first, 3)
+    sequences = np.searchsorted(edges, rows, "right") - 1
+    # [paths, skipped rows]: the lines of the text before each path, and then before each row.
+    per_path = np.diff(edges)[sequences] + 1 + scored
+    paths = n_best * (edges[sequences] + sequences * (1 + scored))
+    paths = paths + np.arange(n_best)[:, None] * per_path
+    lines = paths + (scored + rows - edges[sequences] + (sides == AFTER)) * (sides != APART)
+    ranks, which = np.nonzero((sides != APART) | (np.arange(n_best) == 0)[:, None])
+    order = np.lexsort((which, lines[ranks, which]))
+    cuts = np.append(0, np.flatnonzero(text == NEWLINE) + 1)[lines[ranks, which][order]].tolist()
+    whole = text.tobytes()
+    parts = [whole[a:b] for a, b in pairwise([0, *cuts, len(whole)])]
+    inserted = [*(skipped.lines[i] for i in (low + which[order]).tolist()), b""]
+    return b"".join(chain.from_iterable(zip(parts, inserted, strict=True)))
 
 
 def format_text(

@@ -10,21 +10,21 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import empty_rows, renumber
 from wapyti.errors import DataError, OptionError, show
 from wapyti.features.columns import Batch
-from wapyti.features.corpus import Corpus, concatenate, link
+from wapyti.features.corpus import FOREIGN, Corpus, concatenate, link
 from wapyti.features.encoder import Encoder, Last
-from wapyti.features.memory import Sentence, batches_of
+from wapyti.features.memory import read_sequences
+from wapyti.features.misread import Check
 from wapyti.features.patterns import Patterns
+from wapyti.features.reading import Source
 from wapyti.features.stream import Reader
 from wapyti.features.strings import to_bytes, to_strings
 from wapyti.features.vocabulary import Vocabulary
-from wapyti.files import Path, name_of
+from wapyti.files import name_of
 from wapyti.lattice.weights import no_weights
 from wapyti.limits import TOKENS
 from wapyti.model.parameters import Parameters
-from wapyti.monitor import Monitor
+from wapyti.monitor import Monitor, log
 from wapyti.options import Options
-
-Source = Path | Iterable[Sentence]
 
 
 class Plan(NamedTuple):
@@ -39,6 +39,7 @@ class Dataset(NamedTuple):
     corpus: Corpus
     n_inherited: int = 0  # observations that came with the starting model
     births: Array = np.empty(0)  # how many observations each pattern added
+    check: Check | None = None  # of a part of a file
 
 
 def make_plan(patterns: Patterns | None, start: Parameters | None, options: Options) -> Plan:
@@ -57,10 +58,29 @@ def make_plan(patterns: Patterns | None, start: Parameters | None, options: Opti
     return Plan(model, start is None or patterns is not None)
 
 
+def warn_of_kept_patterns(patterns: Patterns | None, start: Parameters | None) -> None:
+    if (
+        patterns
+        and start
+        and (kept := [p for p in start.patterns.items if p not in patterns.items])
+    ):
+        log.warning(
+            "warning: the model keeps %d of its patterns that the pattern file lacks, such as %s; "
+            "to drop them, train without -m",
+            len(kept),
+            show(kept[0].source),
+        )
+
+
 def make_encoder(plan: Plan, options: Options) -> Encoder:
     model, hidden = plan.model, None if options.partial is None else to_bytes(options.partial)
     labels, observations = Vocabulary.of(model.labels), model.observation_ids()
     return Encoder(model.patterns, model.by_line, labels, observations, plan.grow, hidden)
+
+
+def make_check(model: Parameters, options: Options) -> Check:
+    hidden = [] if options.partial is None else [to_bytes(options.partial)]
+    return Check(model.patterns, model.by_line, model.labels.tolist() + hidden)
 
 
 def source_name(source: Source) -> str:
@@ -72,13 +92,16 @@ def read_batches(source: Source, by_line: bool, monitor: Monitor) -> Iterator[Ba
         with monitor.reading(source) as advance:
             yield from Reader(source, by_line, advance).batches()
     else:
-        yield from batches_of(source)
+        yield from read_sequences(source)
 
 
-def encode_all(batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str) -> Corpus:
+def encode_all(
+    batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str, check: Check
+) -> Corpus:
     parts, n_tokens = [], 0
     for batch in batches:
         parts.append(encoder.encode_part(batch, last))
+        check.add(check.tally(batch, parts[-1].gold))
         n_tokens += batch.n_rows
         if n_tokens > TOKENS:
             raise batch.error(0, f"more than the limit of {TOKENS:,} tokens; use --cluster")
@@ -105,21 +128,32 @@ def no_labels(source: Source) -> DataError:
     return DataError(f"{source_name(source)}: no labelled sequence to train on")
 
 
-def encode_dataset(batches: Iterable[Batch], plan: Plan, options: Options) -> Dataset:
-    encoder, model = make_encoder(plan, options), plan.model
-    corpus = encode_all(batches, encoder, Last.NEW_LABEL, model.type)
+def encode_dataset(
+    batches: Iterable[Batch], plan: Plan, options: Options, part: bool = False
+) -> Dataset:
+    """Refuses a misread file. A `part` of one comes with its check, for the caller to finish."""
+    encoder, model, check = make_encoder(plan, options), plan.model, make_check(plan.model, options)
+    corpus = encode_all(batches, encoder, Last.NEW_LABEL, model.type, check)
+    if not part:
+        check.finish()
     model = model._replace(labels=encoder.labels.strings, observations=encoder.observations.strings)
     births = encoder.extractor.births if encoder.extractor else np.empty(0)
-    return Dataset(model, corpus, plan.model.observations.size, births)
+    return Dataset(model, corpus, plan.model.observations.size, births, check if part else None)
 
 
 def read_held_out(source: Source, model: Parameters, options: Options, monitor: Monitor) -> Corpus:
-    encoder = make_encoder(Plan(model, False), options)
-    corpus = encode_all(
-        read_batches(source, model.by_line, monitor), encoder, Last.LABEL, model.type
-    )
+    encoder, check = make_encoder(Plan(model, False), options), make_check(model, options)
+    batches = read_batches(source, model.by_line, monitor)
+    corpus = encode_all(batches, encoder, Last.LABEL, model.type, check)
     if corpus.n_sequences == 0:
         raise DataError(f"{source_name(source)}: the development set is empty")
+    check.finish()
+    n_known, n_foreign = (corpus.gold >= 0).sum(), (corpus.gold == FOREIGN).sum()
+    if not n_known or (n_foreign > max(3 * n_known, 50) and check.format != "wapiti"):
+        raise DataError(
+            f"{source_name(source)}: only {n_known:,} of {len(corpus.gold):,} rows end in a label "
+            "of the training data; a development set needs its labels in the last column"
+        )
     return corpus
 
 

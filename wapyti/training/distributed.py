@@ -13,10 +13,11 @@ from wapyti.cluster.connection import connect, own_threads
 from wapyti.cluster.objective import ClusterLikelihood
 from wapyti.cluster.part import Part
 from wapyti.cluster.placement import Home, Placement
-from wapyti.cluster.ranges import Share, read_share, share_out
+from wapyti.cluster.ranges import Share, check_shares, read_share, share_out
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import ClusterError, DataError, ResourceError
+from wapyti.features.misread import Check
 from wapyti.features.strings import Strings, to_strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import no_weights
@@ -49,6 +50,7 @@ class Summary(NamedTuple):
     n_sequences: int
     labelled: bool
     checksum: int
+    check: Check | None
 
 
 class Numbering(NamedTuple):
@@ -75,7 +77,7 @@ def distribute(
         shares = share_out(source, bare.by_line, len(parts.homes))
         for home, share in zip(parts.homes, shares, strict=True):
             parts.build(home, read_part, share, Plan(bare, True), options)
-        model, numberings, sizes = _merge(parts, plan, options.min_count, source)
+        model, numberings, sizes = _merge(parts, plan, options.min_count, source, shares)
         for home, numbering in zip(parts.homes, numberings, strict=True):
             parts.build(home, make_part, numbering, model.labels.packed(), options)
         parts.homes = [home for home, size in zip(parts.homes, sizes, strict=True) if size]
@@ -83,7 +85,7 @@ def distribute(
 
 
 def _merge(
-    parts: Placement, plan: Plan, min_count: int, source: Source
+    parts: Placement, plan: Plan, min_count: int, source: Source, shares: list[Share]
 ) -> tuple[Parameters, list[Numbering], list[int]]:
     """Taking the parts in order numbers everything by first appearance, as one machine does."""
 
@@ -92,6 +94,7 @@ def _merge(
 
     labels, observations = Vocabulary.of(plan.model.labels), plan.model.observation_ids()
     counts, numberings, sizes, labelled = np.zeros(0, np.int64), [], [], False
+    checks = []
     for part in map(summary_of, parts.homes):
         ids = observations.add(*part.observations, grow=plan.grow)
         counts = np.pad(counts, (0, len(observations) - len(counts)))
@@ -99,6 +102,8 @@ def _merge(
         numberings.append(Numbering(labels.add(*part.labels), ids, part.checksum))
         sizes.append(part.n_sequences)
         labelled |= part.labelled
+        checks.append(part.check)
+    check_shares(shares, checks)
     if not labelled:
         raise no_labels(source)
     if len(labels) > LABELS:
@@ -123,9 +128,9 @@ def _look_up(table: Array, ids: Array) -> Array:
 
 def read_part(share: Share, plan: Plan, options: Options) -> Dataset:
     try:
-        return encode_dataset(read_share(share, False), plan, options)
+        return encode_dataset(read_share(share, False), plan, options, part=True)
     except DataError:  # meet it again, now with its true line number
-        return encode_dataset(read_share(share, True), plan, options)
+        return encode_dataset(read_share(share, True), plan, options, part=True)
 
 
 def summarise(data: Dataset) -> Summary:
@@ -133,7 +138,7 @@ def summarise(data: Dataset) -> Summary:
     counts = count_observations(corpus, model.observations.size)
     names = model.labels.packed(), model.observations.packed()
     labelled = bool((corpus.gold >= 0).any())
-    return Summary(*names, counts, corpus.n_sequences, labelled, _checksum(data))
+    return Summary(*names, counts, corpus.n_sequences, labelled, _checksum(data), data.check)
 
 
 def make_part(data: Dataset, numbering: Numbering, labels: Strings, options: Options) -> Part:

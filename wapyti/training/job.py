@@ -13,7 +13,15 @@ from wapyti.monitor import Monitor, log
 from wapyti.options import Options, listed
 from wapyti.solvers.state import State, W
 from wapyti.training.assembly import Run, Trained, assemble
-from wapyti.training.data import Plan, Source, drop_rare, make_plan, read_dataset, read_held_out
+from wapyti.training.data import (
+    Plan,
+    Source,
+    drop_rare,
+    make_plan,
+    read_dataset,
+    read_held_out,
+    warn_of_kept_patterns,
+)
 
 
 class Job(NamedTuple):
@@ -37,6 +45,7 @@ def run(job: Job, monitor: Monitor) -> Trained:
         check_output(job.sstate)
     saved = None if job.rstate is None else read_bytes(job.rstate)
     plan = make_plan(job.patterns, job.start, options)
+    warn_of_kept_patterns(job.patterns, job.start)
     log.info("* Load training data")
     with _prepare(job, plan, monitor) as (prepared, n_sequences):
         model, summary, devel = prepared.model, {"train": n_sequences}, None

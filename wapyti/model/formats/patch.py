@@ -5,7 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import starts_of
 from wapyti.errors import ModelError, show
+from wapyti.features.cells import as_cells
 from wapyti.features.columns import Batch
 from wapyti.features.encoder import kinds_of
 from wapyti.features.numbers import parse_numbers
@@ -22,9 +24,21 @@ def apply_patch(model: Parameters, batches: Iterable[Batch]) -> Parameters:
     """Of several lines for one weight, the last wins."""
     observations, labels = model.observation_ids(), Vocabulary.of(model.labels)
     kinds = kinds_of(model.observations)
+    if any(b" " in label for label in model.labels.tolist()):
+        batches = map(_by_tabs, batches)
     parts = [model.weights, *(_read(batch, observations, kinds, labels) for batch in batches)]
     keys, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     return model._replace(weights=sorted_weights(keys, values).nonzero())
+
+
+def _by_tabs(batch: Batch) -> Batch:
+    """Where labels hold spaces, only tabs tell them apart: lines with three are cut at those."""
+    cells = as_cells(batch._replace(lines=batch.lines._replace(ends=batch.last_column().ends)))
+    tabbed = cells.widths >= 4
+    widths = np.where(tabbed, cells.widths, batch.widths)
+    edges, chosen = np.empty(2 * widths.sum(), np.int64), np.repeat(tabbed, 2 * widths)
+    edges[chosen], edges[~chosen] = cells.without(~tabbed).edges, batch.without(tabbed).edges
+    return batch._replace(edges=edges, first_fields=starts_of(widths))
 
 
 def _read(batch: Batch, observations: Vocabulary, kinds: Array, labels: Vocabulary) -> Weights:

@@ -61,6 +61,10 @@ def parse_model(data: bytes, name: str, me: bool = False) -> Parameters:
 
 
 _BAD_LABELS = f"a model has from 1 to {LABELS:,} labels, all different"
+_UNTERMINATED = (
+    "the model lacks its final newline, so its last weight may be cut short; "
+    "copy it again or, if it is whole, add the newline: echo >> MODEL"
+)
 
 
 class _Cursor:
@@ -119,10 +123,8 @@ class _Cursor:
             _to_keys(indices, blocks, kinds, model.labels.size, keys[done : done + n])
         if self.data[self.at :].strip():
             raise self.expected(f"the end of the file after its {count} weights")
-        # A last line without its end may have lost digits. Wapiti's hexadecimal shows a cut
-        # only up to its exponent, but "0" alone can only be the start of "0x".
-        if count and self.at == len(self.data) and self.data.endswith((b"=0", b"=-0")):
-            raise self.error(self.at, "the last weight is cut short")
+        if count and self.at == len(self.data):
+            raise self.error(self.at, _UNTERMINATED)
         return Weights(keys, values)
 
 

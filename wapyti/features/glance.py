@@ -1,0 +1,107 @@
+"""What a few rows show of a misread file, without the rest of it. `label` can know no more."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from wapyti.features.columns import Batch
+from wapyti.features.shapes import SHIFTED, SPLIT_LABEL, UNEVEN, shapes_of, unpack
+
+FIRST_ROWS = 20
+UNCHECKED = " (--format wapiti reads it unchecked)"
+SHIFTED_CELLS = (
+    "a cell between tabs is empty or holds a space, which shifts the columns; give --format tsv"
+)
+SENTENCES = "this looks like a sentence per line; give a token per line, and blank lines between"
+SEPARATORS = "commas or semicolons part these columns; separate them with spaces or tabs"
+_FULL_STOPS = b".", b"!", b"?", b'."', "。".encode()
+
+
+def check_cells(batch: Batch, n_read: int, labels: Collection[bytes], forced: bool) -> None:
+    """Refuse a row that is shifted, if rows of its sequence with as many tabs are not."""
+    shapes, _ = shapes_of(batch, n_read, 1, np.empty(0, np.int32))
+    widths, cells, flags = unpack(shapes)
+    shifted = flags & SHIFTED > 0
+    # After a space in the last cell may come a label, or a stand-in for one that is not forced.
+    spaced_labels = forced and any(b" " in label for label in labels)
+    for row in np.flatnonzero(
+        (flags & SPLIT_LABEL > 0) & (cells > 1) & (flags & UNEVEN == 0).any()
+    ):
+        line = batch.lines.at(row).rstrip()
+        if spaced_labels:
+            shifted[row] |= line.rpartition(b"\t")[2] in labels
+        elif not forced and cells[row] <= n_read:
+            shifted[row] |= line.split()[-1] not in labels
+    shifted &= widths != cells
+    even = flags & UNEVEN == 0
+    if not (shifted.any() and even.any()):
+        return
+    sequences = np.repeat(np.arange(len(batch.bounds) - 1), np.diff(batch.bounds))
+    _, groups = np.unique(sequences << 12 | cells, return_inverse=True)
+    n_even, n_all = np.bincount(groups, even)[groups], np.bincount(groups)[groups]
+    # A lone tab may well come after features that spaces part.
+    for row in np.flatnonzero(shifted & np.where(cells > 2, n_even > 0, 2 * n_even >= n_all))[:1]:
+        raise batch.error(row, SHIFTED_CELLS + UNCHECKED)
+
+
+def check_start(batch: Batch, n_read: int, labels: Collection[bytes]) -> None:
+    """Refuse unlabelled data that does not start with columns."""
+    lines = batch.lines.take(slice(FIRST_ROWS)).tolist()
+    if _has_separators(lines[: batch.bounds[1]]) or _has_separators(lines):
+        raise batch.error(0, SEPARATORS + UNCHECKED)
+    if are_sentences(lines, n_read) or _run_on(lines, n_read, labels):
+        raise batch.error(0, SENTENCES + UNCHECKED)
+
+
+def _has_separators(lines: list[bytes]) -> bool:
+    """Whether each line is one word with a comma inside, and not a number such as 1,000."""
+    return len(lines) > 1 and all(
+        (b"," in line[1:-1] or b";" in line[1:-1])
+        and len(line.split()) == 1
+        and line.lower() != line.upper()
+        for line in lines
+    )
+
+
+def _is_prose(line: bytes, n_read: int) -> bool:
+    """Whether it has more words than columns explain, mostly of letters, and few of them twice."""
+    words = line.split()
+    if b"\t" in line or len(words) < max(n_read + 2, 4):
+        return False
+    bare = [word.strip(b".,;:!?\"'()").decode(errors="replace") for word in words]
+    lettered = sum(word.isalpha() and not (word[1:].isupper()) for word in bare)
+    return lettered >= len(words) / 2 and len(set(words)) > len(words) / 2
+
+
+def are_sentences(lines: list[bytes], n_read: int) -> bool:
+    """Whether most lines are prose with a full stop, which is not a suffix of their first word."""
+    stopped = [line for line in lines if line.rstrip().endswith(_FULL_STOPS)]
+    prose = [line for line in stopped if not line.split()[0].endswith(_FULL_STOPS)]
+    if len(lines) > 2 and len({len(line.split()) for line in lines}) == 1:
+        return False
+    return sum(_is_prose(line, n_read) for line in prose) > len(lines) / 2
+
+
+def _run_on(lines: list[bytes], n_read: int, labels: Collection[bytes]) -> bool:
+    """Whether most lines are prose of any length, and end in no label."""
+    widths = [len(line.split()) for line in lines]
+    if len(set(widths)) < 3 or max(map(widths.count, widths)) > len(lines) / 2:
+        return False
+    prose = (line.split()[-1] not in labels and _is_prose(line, n_read) for line in lines)
+    return sum(prose) > len(lines) / 2
+
+
+def are_tagged_sentences(lines: list[bytes]) -> bool:
+    """Whether lines of several lengths are `words TAB as many tags`, or `word/tag word/tag`."""
+    if len({len(line.split()) for line in lines}) < 2:
+        return False
+
+    def halved(line: bytes) -> bool:
+        parts = line.strip().split(b"\t" if b"\t" in line else b" ||| ")
+        return len(parts) == 2 and len(parts[0].split()) == len(parts[1].split())
+
+    def joined(sign: bytes) -> bool:
+        return all(sign in word[1:] for line in lines for word in line.split())
+
+    long = sum(len(line.split()) > 2 for line in lines) > len(lines) / 2
+    return long and (sum(map(halved, lines)) >= 0.9 * len(lines) or joined(b"/") or joined(b"|"))
