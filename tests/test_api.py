@@ -100,7 +100,7 @@ def test_pure_maxent_labels_each_row_alone():
     assert model.label_batch([[["blue"], ["red"]], [["red"]]]) == [["B", "A"], ["A"]]
 
 
-@pytest.mark.parametrize("row", ["word", [], [""], ["two words"], [3], None, ["a\n"], {"w": "a"}])
+@pytest.mark.parametrize("row", ["word", [], ["two\tcells"], [3], None, ["a\n"], {"w": "a"}])
 def test_bad_rows_are_located(model, row):
     with pytest.raises(wapyti.DataError, match="sequence 2, position 1"):
         model.label_batch([[["a"]], [], [["b"], row]])
