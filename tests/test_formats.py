@@ -69,6 +69,11 @@ def test_spaces_go_through_every_command(put):
     out = call("label", *TSV, "-m", model, stdin=NAMES).out
     assert out == re.sub(rb"(\t[^\t\n]+)\n", rb"\1\1\n", NAMES)
     assert "Token error   :  0.00%" in call("label", "-c", *TSV, "-m", model, stdin=NAMES).log
+    for text in (out, call("label", *TSV, "-sn", 2, "-m", model, stdin=NAMES).out):
+        report = wapyti.evaluate_file(put("out", text), format="tsv", skip="^#")
+        assert report.accuracy == 1 and {"first name", "last name"} < set(report.labels)
+        with pytest.raises(DataError, match=r"out:\d: .*--format tsv"):
+            wapyti.evaluate_file(put("out", text))
     dump = call("dump", "-p", 30, model).out
     assert b"u:w= \t#\tO\t" in dump and b"b\tfirst name\tlast name\t" in dump
     zeroed = put("zeroed", call("update", "-m", model, stdin=re.sub(rb"\S+\n", b"0\n", dump)).out)
@@ -208,6 +213,8 @@ def test_a_treebank_needs_its_target_and_has_no_place_for_scores(tagger, put):
         call("label", "-m", tagger, put("t.conllu.xz", lzma.compress(TREEBANK)))
     with pytest.raises(DataError, match="--target"):
         call("label", "-m", tagger, stdin=TREEBANK)
+    with pytest.raises(DataError, match="label -c"):
+        call("eval", *UPOS, stdin=TREEBANK)
     with pytest.raises(OptionError, match="no place"):
         call("label", *UPOS, "-s", "-m", tagger, stdin=TREEBANK)
 

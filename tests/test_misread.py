@@ -258,3 +258,11 @@ def test_label_names_what_one_sequence_shows(text, columns, message, tagger):
 )
 def test_label_takes_sound_rows(text, flags, tagger):
     assert tagger(text, "-l", *flags, columns=2).count(b"\n") == text.count(b"\n") + 1
+
+
+@pytest.mark.parametrize("case", ["no label", "headings", "comments"])
+def test_eval_takes_no_stray_row_for_gold(case, put):
+    model = put("m", call("train", "-p", put("p", ONE), stdin=CLEAN).out)
+    text, _, message = MISREAD[case]
+    with pytest.raises(DataError, match=f"<stdin>:{message}"):
+        call("eval", stdin=call("label", "-m", model, stdin=text).out)

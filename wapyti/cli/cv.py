@@ -63,18 +63,21 @@ def command(
     options = Options(**given)
     check_files([data, pattern], [(output, MODEL)])
     from wapyti.cli.console import Console
+    from wapyti.cli.unfinished import check_partial, end_if_unfinished
     from wapyti.model.storage import check_savable, load_patterns, save_model
     from wapyti.monitor import log
     from wapyti.training.cross_validation import Search
     from wapyti.training.data import make_plan
 
-    search = Search(options, grid, folds, metric, Console(quiet))
+    check_partial(output)
+    search = Search(options, grid, folds, metric, console := Console(quiet))
     patterns = load_patterns(pattern) if pattern else None
     check_savable(make_plan(patterns, None, options).model, output or "")
     table = search.run(reading.of(data), patterns, cluster)
     click.echo(table, err=output == "-")
     if output:
-        model = search.refit(table).model
+        trained = search.refit(table)
         log.info("* Save the model")
-        save_model(model, output)
+        end_if_unfinished(trained, console, output)
+        save_model(trained.model, output)
     log.info("* Done")

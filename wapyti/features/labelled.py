@@ -10,13 +10,15 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import starts_of
 from wapyti.errors import DataError, show
 from wapyti.features.columns import Batch
+from wapyti.features.misread import Check
+from wapyti.features.patterns import Patterns
 from wapyti.features.stream import Reader
 from wapyti.features.strings import Strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.files import Path
 from wapyti.limits import LABELS
 
-_FIRST_SCORE_LINE = re.compile(rb"# 0 -?(\d+\.\d{6}|inf|nan)")
+_SCORE_LINE = r"# \d+ -?(\d+\.\d{6}|inf|nan)"
 _JSON_LINE = re.compile(rb'\{"\w+": ?[\["].*\}')
 _MANY_VALUES = 20  # a column with fewer may be the gold labels of a very poor prediction
 
@@ -33,7 +35,11 @@ class Labelled(NamedTuple):
 def read_labelled(path: Path, progress: Callable[[int], object] | None = None) -> Labelled:
     """The last two columns. Of `label -s` output, those before the score, in paths of rank 0."""
     reader, labels, words = Reader(path, progress=progress), Vocabulary(), Vocabulary()
-    parts = []
+    if reader.format == "conllu":
+        raise DataError(f"{reader.name}: CoNLL-U holds one label per word; score it with label -c")
+    if skips := reader.skips:  # '^#' is meant for comments, not for the lines of `label -s`
+        reader.skips = lambda line: skips(line) and not re.fullmatch(_SCORE_LINE, line)
+    parts, check = [], Check(Patterns(), False)
     scored, worded = None, False
     for batch in reader.batches():
         if scored is None:
@@ -47,6 +53,10 @@ def read_labelled(path: Path, progress: Callable[[int], object] | None = None) -
         if len(labels) > LABELS:
             cause = f"more than the limit of {LABELS:,} labels; are the last two columns labels?"
             raise batch.error(rows[(np.maximum(gold, predicted) >= LABELS).argmax()], cause)
+        if len(rows):
+            check.n_labels = 2 + scored
+            tokens = batch.without(~np.isin(np.arange(batch.n_rows), rows)) if scored else batch
+            check.add(check.tally(tokens, gold))
         firsts = words.add(*batch.fields(batch.first_fields[rows]))
         worded |= bool((batch.widths[rows] > 2 + scored).any())
         parts.append((gold, predicted, firsts, batch.origin[rows], lengths))
@@ -59,6 +69,8 @@ def read_labelled(path: Path, progress: Callable[[int], object] | None = None) -
             f"{reader.name}:{lines[0]}: the last column but one has {lack} of the predicted "
             f"labels, as in {pair}; did the input to `label` have gold labels, spelt the same way?"
         )
+    check.known = set(labels.strings.take(np.flatnonzero(np.bincount(predicted))).tolist())
+    check.finish()
     inputs = firsts * np.int64(LABELS) + gold
     if not scored and len(words) > 1 and _is_nbest(inputs, predicted, lengths):
         raise DataError(
@@ -74,7 +86,7 @@ def _has_scores(batch: Batch) -> bool:
     line = batch.lines.at(0)
     if _JSON_LINE.fullmatch(line):
         raise batch.error(0, "this is JSON; eval reads the columns of `label` without --json")
-    return bool(_FIRST_SCORE_LINE.fullmatch(line))
+    return line.startswith(b"# 0 ") and bool(re.fullmatch(_SCORE_LINE.encode(), line))
 
 
 def _all_rows(batch: Batch) -> tuple[Array, Array]:
@@ -86,8 +98,9 @@ def _best_paths(batch: Batch) -> tuple[Array, Array]:
     """The same for the rows under each `# 0 SCORE` line."""
     heads, lengths = batch.bounds[:-1], np.diff(batch.bounds)
     opening = batch.lines.text[batch.lines.starts[heads, None] + np.arange(4)]
+    width = 1 if batch.format == "tsv" else 3
     agrees = opening == np.frombuffer(b"# 0 ", np.uint8)
-    if len(odd := heads[~agrees[:, :2].all(axis=1) | (batch.widths[heads] != 3)]):
+    if len(odd := heads[~agrees[:, :2].all(axis=1) | (batch.widths[heads] != width)]):
         raise batch.error(odd[0], "expected '# RANK SCORE', as `label -s` writes before each path")
     best = agrees.all(axis=1)
     chosen = np.repeat(best, lengths)

@@ -209,7 +209,8 @@ class _Rows:
             whole = even & ~np.isin(self.label, self.label[split])
             if n_even <= RARE * self.n_rows:
                 whole &= ~self._named(self.tally.features.__contains__)
-            if whole.any() or (len(self.names) == 1 and self.n_rows >= 1 / RARE):
+            merged = len(self.names) == self.check.n_labels == 1 and self.n_rows >= 1 / RARE
+            if whole.any() or (merged and self.check.n_read < n_cells):
                 yield split, "a label holds a space, so only {} would count; give --format tsv"
             # A lone tab may well come after features that spaces part.
             if n_even >= (1 if n_cells > 2 else by_cells[n_cells] / 2):

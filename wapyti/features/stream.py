@@ -64,7 +64,9 @@ class Reader:
         self.waiting = False  # whether asking for more may block
         self.reading = reading_of(path)
         self.format, skip = self.reading.format_of(path), self.reading.skip
-        self._skip = None if skip is None else re.compile(skip)
+        self.skips: Callable[[str], object] | None = (
+            None if skip is None else re.compile(skip).search
+        )
 
     def __iter__(self) -> Iterator[tuple[bytes, int]]:
         with open_input(self.path) as file:
@@ -74,9 +76,9 @@ class Reader:
         if _MARK in data:
             data = without_marks(data)
         batch = split(data, self.name, line, self.format)
-        if self._skip:
+        if self.skips:
             lines = to_str(b"\n".join(batch.lines.tolist())).split("\n")[: batch.n_rows]
-            batch = batch.skipping(np.fromiter(map(self._skip.search, lines), bool, len(lines)))
+            batch = batch.skipping(np.fromiter(map(self.skips, lines), bool, len(lines)))
         if self.format == "tsv":
             from wapyti.features.cells import as_tsv
 
