@@ -21,7 +21,7 @@ from wapyti.model.storage import load_model
 from wapyti.monitor import Monitor
 from wapyti.options import Options
 from wapyti.training.assembly import assemble
-from wapyti.training.data import make_plan, read_dataset
+from wapyti.training.data import drop_rare, make_plan, read_dataset
 from wapyti.training.job import Job, run, save_state
 
 distributed = pytest.importorskip("distributed")
@@ -169,6 +169,16 @@ def test_the_objective_is_the_one_machine_one(cluster, data, monkeypatch, fan):
             found, expected = there.gradient(kept, threshold), here.gradient(kept, threshold)
             assert np.array_equal(found.keys, expected.keys)
             assert np.allclose(found[1:], expected[1:], rtol=1e-3, atol=1e-3)
+
+
+def test_the_scales_of_values_are_the_one_machine_ones(cluster, tmp_path):
+    rows = (f"w{i % 7} {i * 10.0 ** (i % 7 - 5)} {'AB'[i % 2]}\n\n" for i in range(90))
+    data, options = write(tmp_path / "data.txt", "".join(rows)), Options(min_count=13)
+    plan = make_plan(read_patterns(b"*:%x[0,0]%v[0,1]\nb\n", "patterns"), None, options)
+    whole = drop_rare(read_dataset(data, plan, options, Monitor()), options.min_count)
+    alone = assemble(whole, options).objective.scales
+    with distribute(cluster.address, data, plan, options) as (prepared, _):
+        assert len(alone) == 7 and np.array_equal(prepared.objective.scales, alone)
 
 
 @pytest.mark.parametrize(

@@ -78,14 +78,17 @@ def test_sgd_follows_the_cumulative_penalty(pairs):
         Likelihood(problem.corpus(), 9, 3, Team(1)), problem.weights(), options, Team(1), Monitor()
     )
     w, random = problem.dense(*problem.weights()), np.random.RandomState(0)
-    paid, owed = np.zeros(w.shape), 0
+    paid, owed, largest = np.zeros(w.shape), 0, np.zeros(9)
+    for o, x in (e for s in problem.sequences for kinds in s for kind in kinds for e in kind):
+        largest[o] = max(largest[o], abs(x))
+    pace = np.where(largest, largest, 1)[:, None, None] ** -2
     for step, s in enumerate(np.concatenate([random.permutation(6) for _ in range(4)])):
         one = naive.Problem(w[:, 0], w[:, 1:], [problem.sequences[s]], [problem.gold[s]], [1])
         touched, rate = np.zeros(w.shape, bool), 0.5 * 0.8 ** (step / 6)
         for t, (unigrams, pair_entries) in enumerate(one.sequences[0]):
             touched[[o for o, _ in unigrams], 0] = True
             touched[[o for o, _ in pair_entries if t], 1:] = True
-        x, owed = w - rate * naive.gradient(one), owed + rate * 0.8 / 6
+        x, owed = w - pace * rate * naive.gradient(one), owed + pace * rate * 0.8 / 6
         cut = np.where(x > 0, np.maximum(0, x - owed - paid), np.minimum(0, x + owed - paid))
         w = np.where(touched & (x != 0), cut, x)
         paid += w - x
@@ -202,7 +205,8 @@ def test_huge_values_still_give_a_model_that_loads(scale, tmp_path):
     assert max(map(abs, wapyti.load(tmp_path / "m").weights().values())) < 100 * scale
 
 
-def test_weights_that_no_file_could_hold_are_refused():
+def test_weights_that_no_file_could_hold_are_refused(monkeypatch):
+    monkeypatch.setattr("wapyti.training.fit.HUGE", np.inf)
     problem, options = naive.generate(0, 3, 3, scale=1e32), Options(algo="sgd-l1", rho1=0)
     objective = Likelihood(problem.corpus(), 5, 3, Team(1))
     with pytest.raises(wapyti.OptionError, match="diverged"):

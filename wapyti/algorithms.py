@@ -14,6 +14,11 @@ class Solver(NamedTuple):
     remote: bool = False  # it needs only an Objective, which may be a cluster's or restricted
     warm: bool = False  # a start near the optimum saves it iterations
 
+    @property
+    def likelihood(self) -> bool:
+        """Whether it minimises the penalised likelihood."""
+        return "rho1" in self.options
+
 
 _ERROR_RULE = ("stopwin", "stopeps")
 _LIKELIHOOD = ("partial", "rho1", *_ERROR_RULE)

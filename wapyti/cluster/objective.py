@@ -15,6 +15,7 @@ from wapyti.cluster.tasks import Packed, relay
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Errors, Evaluation, Gradient
+from wapyti.objectives.index.scales import scales_of
 
 FAN = 4  # the most results that one task combines
 
@@ -22,8 +23,13 @@ FAN = 4  # the most results that one task combines
 class ClusterLikelihood:
     """An Objective. Each method waits for the cluster once, and adds parts in a fixed order."""
 
-    def __init__(self, parts: Placement) -> None:
-        self._parts, self._stamp = parts, 0
+    def __init__(self, parts: Placement, n_observations: int) -> None:
+        self._parts, self._stamp, largest = parts, 0, np.zeros(n_observations)
+        for ids, sizes in parts.surviving(
+            lambda: parts.gather([parts.call(home, Part.largest_values) for home in parts.homes])
+        ):
+            largest[ids] = np.maximum(largest[ids], sizes)
+        self.scales = scales_of(largest)
 
     def evaluate(self, weights: Weights) -> Evaluation:
         active = weights.nonzero()

@@ -12,6 +12,7 @@ from wapyti.cluster.tasks import Lost
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights, pack
 from wapyti.objectives.base import NO_OTHERS, Errors, Gradient, exceeds
+from wapyti.objectives.index.scales import largest_values
 from wapyti.objectives.likelihood.objective import Likelihood
 
 FREQUENT = 8  # tokens per weight, from which it costs less to keep a block than to compute it twice
@@ -27,6 +28,11 @@ class Part:
         self._likelihood, self._observations = likelihood, observations
         self._frequent = _frequent_keys(likelihood)
         self._stamp: int | None = None
+
+    def largest_values(self) -> tuple[Array, Array]:
+        """Its observations, and the size of each one's largest value."""
+        corpus, ids = self._likelihood.corpus, self._observations
+        return ids, largest_values((corpus.unigrams, corpus.links.rows), len(ids))
 
     def evaluate(self, stamp: int, weights: Weights) -> tuple[float, Errors | None]:
         self._stamp, self._active = stamp, weights.keys

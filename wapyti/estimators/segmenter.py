@@ -231,7 +231,7 @@ class SequenceSegmenter(MarginModel):
         losses[OUTSIDE] = self.false_alarm_loss
         nonnegative = NO_BOUNDS
         if not self.allow_negative_weights:
-            nonnegative = layout.mask(np.arange(window.constant + 1) < window.constant)
+            nonnegative = layout.by_weight(np.arange(window.constant + 1) < window.constant)
         return _Problem(
             layout, Truth(tags.encode(gold, bounds), losses), nonnegative, window, tags, gold
         )

@@ -46,5 +46,7 @@ class Evaluation(NamedTuple):
 
 
 class Objective(Protocol):
+    scales: Array  # float32 [observations], or empty if all are 1. See `index/scales.py`
+
     def evaluate(self, weights: Weights) -> Evaluation:
         """At float32 weights, which the caller leaves alone for as long as it uses the result."""

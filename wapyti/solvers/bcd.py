@@ -47,6 +47,7 @@ class _Memory(NamedTuple):
     spare: Array  # scratch [2 * longest, stride]
     blocks: Array  # scratch [3, 2 * the widest block]
     blank: Array
+    scales: Array  # float32 [observations]
     heaviest: float
     rho1: float
     rho2: float
@@ -75,6 +76,9 @@ def solve(
         aligned(2 * objective.longest, stride, np.float32),
         aligned(3, 2 * max(stride, tables.pairs.blocks.shape[1]), np.float32),
         objective.blank,
+        objective.scales
+        if len(objective.scales)
+        else np.ones(objective.n_observations, np.float32),
         objective.heaviest,
         options.rho1,
         options.rho2,
@@ -133,14 +137,15 @@ def _descend(
             _gather_pairs(sums, tokens, owner, corpus, transitions, residuals, memory)
         else:
             gather(sums, tokens, owner, residuals.unigrams, 1 / memory.heaviest)
-        size = splat(sums, 0)
+        size, scale = splat(sums, 0), memory.scales[owner]
+        longest, least = LONGEST_STEP / scale, 1e-12 * scale * scale
         for c in range(0, width, LANES):
             w, g = load(block, c), load(sums, c)
-            h = vmax(load(sums, width + c), vabs(g) / LONGEST_STEP) * memory.kappa + 1e-12
+            h = vmax(load(sums, width + c), vabs(g) / longest) * memory.kappa + least
             store(old, c, w)
             store(step, c, shrink(h * w - g, memory.rho1) / (h + memory.rho2) - w)
             size = vmax(size, vabs(load(step, c)))
-        if lane_max(size) < SMALLEST_STEP:
+        if lane_max(size) * scale < SMALLEST_STEP:
             continue
         change = 0.0
         for attempt in range(TRIES + 1):

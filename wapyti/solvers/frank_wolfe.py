@@ -11,6 +11,15 @@ A step visits one sequence and moves mass from the worst of its paths to the bes
 Steps depend on each other, so one thread takes them. After each round of steps, all threads measure
 the primal at the round's mean weights, which are much steadier than the last. That also shows each
 sequence's share of the gap, and the next round visits the large shares more often.
+
+A weight whose values reach a large c would make every step c^2 times shorter. It is tied to an
+anchor instead, by a term (1 / pace - 1) (w - anchor)^2 / 2 with pace = 1 / c^2. That makes it
+
+    w = pace v + (1 - pace) anchor
+
+After each round the anchor moves to the weight. This is the proximal point method: the term ends at
+0, and the optimum is the same. To prove a small gap would take c times more precision, so the gap
+takes it that such a weight is within |w| + 1 / c of its optimum.
 """
 
 from collections.abc import Iterator
@@ -21,6 +30,7 @@ import numpy as np
 
 from wapyti.capacity import require
 from wapyti.compiled.jit import Array, helper, inline, kernel
+from wapyti.compiled.rows import NO_VALUES
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
@@ -38,6 +48,7 @@ from wapyti.objectives.margin.workspace import Change, Workspace
 VISITS = 2  # per sequence and round, on average
 LEAST_TOKENS = 10_000  # per round, so that on small data the fixed costs of a round do not show
 EVEN_SHARE = 0.3  # of the visits ignore the gaps, which go stale
+LARGE = 16.0  # smaller values need no anchor
 NO_BOUNDS = np.empty(0, bool)
 
 
@@ -67,6 +78,8 @@ class Point(NamedTuple):
     lag: Array  # v less its mean over the round
     nonnegative: Array  # bool [weights], if `bounded`
     bounded: bool
+    paces: Array  # if `paced`; `free` then holds w before clipping
+    paced: bool
 
 
 class _Measures(NamedTuple):
@@ -92,7 +105,10 @@ def minimise(
     costs = costs * (lengths > 0)
     free, mean = _zeros(n_weights), _zeros(n_weights)
     weights = _zeros(n_weights) if bounded else free
-    point = Point(free, weights, np.zeros(n_weights), nonnegative, bounded)
+    paces = _paces(layout)
+    point = Point(free, weights, np.zeros(n_weights), nonnegative, bounded, paces, len(paces) > 0)
+    tied = np.flatnonzero(paces < 1)
+    anchors = np.zeros(len(tied))
     touched = np.empty(2 * layout.most_features(), np.int64)
     change = Change(np.zeros(n_weights), touched, np.empty(len(touched)), np.zeros(1, np.int64))
     support = _all_on_gold(layout.bounds, truth.path, costs)
@@ -111,12 +127,36 @@ def minimise(
         primal = mean_square / 2 + float((costs * hinges).sum())
         entries = slice(support.used[0])
         dual = float((support.masses[entries] * support.losses[entries]).sum()) - last_square / 2
+        if point.paced:
+            dual -= _move_anchors(point, tied, anchors, mean)
         yield Round(number, mean, primal, max(primal - dual, 0.0))
 
 
 def is_solved(last: Round, c: float, epsilon: float) -> bool:
     """dlib's rule: epsilon bounds the gap in units of mean loss per sequence."""
     return last.gap < c * epsilon
+
+
+def _paces(layout: Layout) -> Array:
+    """float64 [weights], or empty if no value is large."""
+    sizes = (max(r.values.max(initial=0), -r.values.min(initial=0)) for r in layout.entries())
+    if max(sizes) <= LARGE:
+        return NO_VALUES
+    largest = layout.largest_values()
+    return np.where(largest > LARGE, largest, 1) ** -2
+
+
+def _move_anchors(point: Point, tied: Array, anchors: Array, mean: Array) -> float:
+    """To the round's mean. Returns how far the dual falls short of its value where v = w."""
+    paces, weights = point.paces[tied], point.weights[tied]
+    pull = (1 / paces - 1) * (weights - anchors)  # v - w
+    off = np.minimum(np.abs(pull), np.abs(weights) + np.sqrt(paces))  # from the optimum, at worst
+    point.free[tied] += (1 - paces) * (mean[tied] - anchors)
+    if point.bounded:
+        free = point.free[tied]
+        point.weights[tied] = np.where(point.nonnegative[tied], np.maximum(free, 0), free)
+    anchors[:] = mean[tied]
+    return float((pull * weights + off * (np.abs(pull) - off / 2)).sum())
 
 
 def _zeros(n: int) -> Array:
@@ -219,9 +259,10 @@ def _move(point: Point, change: Change, slope: float, most: float, elapsed: floa
     touched, d = change.touched[: change.used[0]], change.dense
     for k in range(len(touched)):
         j = touched[k]
-        if not (bounded and point.nonnegative[j]) or point.free[j] + max(0.0, most * d[j]) > 0:
-            bend += d[j] * d[j]
-        change.values[k], d[j] = d[j], 0.0  # so that a repeated index counts once
+        move = d[j] * point.paces[j] if point.paced else d[j]
+        if not (bounded and point.nonnegative[j]) or point.free[j] + max(0.0, most * move) > 0:
+            bend += d[j] * move
+        change.values[k], d[j] = move, 0.0  # so that a repeated index counts once
     step = slope / bend if slope < most * bend else most
     for k in range(len(touched)):
         j, amount = touched[k], step * change.values[k]

@@ -38,8 +38,13 @@ FLOOR = 0.2  # added to the curvature, which is nearly 0 for rare features
 LONGEST_STEP = 4.0  # an unlikely label has a gradient but hardly any curvature, and would leap
 MIX = 0.3  # the newest curvature's share of the running mean
 NEGLIGIBLE = 1e-9  # a relative decrease that float32 cannot show
-UNSCALED = 0.0
+NO_DIVISION = 0.0
 NO_ROW = -1
+
+
+class _Penalties(NamedTuple):
+    rho1: float
+    rho2: float
 
 
 class _Turn(NamedTuple):
@@ -47,7 +52,7 @@ class _Turn(NamedTuple):
 
     row: int  # q += factor * rows[row]
     factor: float
-    scale: float  # then q *= scale / H, unless it is UNSCALED
+    scale: float  # then q *= scale / H, unless it is NO_DIVISION
     a: int  # the rows that are summed
     b: int
 
@@ -90,7 +95,7 @@ class _Search:
 
     def begin(self, start: Weights) -> None:
         state, facts = self.state, self.facts
-        state.begin(start, n_rows(self.options), self.team)
+        state.begin(start, n_rows(self.options), self.objective.scales, self.team)
         order = facts.get("order", [])
         if len(state.rows) != n_rows(self.options):  # restored with another histsz
             order = order[-self.options.histsz :]
@@ -114,7 +119,8 @@ class _Search:
         gradient = self.at.gradient(kept, threshold)
         state.move_to(gradient.keys, self.team, n_used)
         change = facts["order"][-1] + 1 if facts["pending"] else NO_ROW
-        slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, self.rho1, self.rho2)
+        rhos = _Penalties(self.rho1, self.rho2)
+        slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, rhos, state.scales)
         facts["pending"] = False
         if math.sqrt(slope) <= 1e-5 * max(math.sqrt(size), 1):
             raise Finished("the gradient is zero")
@@ -152,7 +158,7 @@ class _Search:
         used: list[tuple[int, float, float]] = []
         scale, row, factor = 1.0, W, 0.0
         for s in reversed(self.facts["order"]):
-            sq, sy, yy, _ = state.sweep(team, _update, q, _Turn(row, factor, UNSCALED, s, s + 1))
+            sq, sy, yy, _ = state.sweep(team, _update, q, _Turn(row, factor, NO_DIVISION, s, s + 1))
             row, factor = s + 1, -sq / sy if sy > 1e-10 * yy > 0 else 0.0
             if sy > 1e-10 * yy > 0:
                 scale = scale if used else sy / yy
@@ -160,7 +166,7 @@ class _Search:
         informed = bool(used)
         for s, alpha, sy in reversed(used):
             yq, *_ = state.sweep(team, _update, q, _Turn(row, factor, scale, s + 1, s + 1))
-            row, factor, scale = s, alpha - yq / sy, UNSCALED
+            row, factor, scale = s, alpha - yq / sy, NO_DIVISION
         state.sweep(team, _update, q, _Turn(row, factor, scale, W, W))
         return q, state.sweep(team, _constrain, q, rho1)[0], informed
 
@@ -174,16 +180,30 @@ class _Search:
 
 @kernel
 def _absorb(
-    queue: Array, rows: Array, sums: Array, new: Gradient, change: int, rho1: float, rho2: float
+    queue: Array,
+    rows: Array,
+    sums: Array,
+    new: Gradient,
+    change: int,
+    rhos: _Penalties,
+    scales: Array,
 ) -> None:
-    """Take a gradient in. Newcomers (H = 0) get no change. Sums: |pseudo-gradient|^2, |w|^2."""
+    """Take a gradient in. Newcomers (H = 0) get no change. Sums: |pseudo-gradient|^2, |w|^2.
+
+    The sums, FLOOR and LONGEST_STEP are those of weights times their scales.
+    """
+    rho1, rho2 = rhos
     for task in claim(queue):
         slope = size = splat(rows, 0)
         for i in vectors_of(task, rows):
             w, h = load(rows, (W, i)), load(rows, (H, i))
             g = load_padded(new.values, i) + w * rho2
             pseudo = pseudo_gradient(w, g, rho1)
-            fresh = load_padded(new.curvature, i) + vabs(pseudo) / LONGEST_STEP + (FLOOR + rho2)
+            brake, floor = vabs(pseudo) / LONGEST_STEP, splat(rows, FLOOR + rho2)
+            if len(scales):
+                c = load(scales, i)
+                brake, floor, pseudo, w = brake * c, c * c * FLOOR + rho2, pseudo / c, w * c
+            fresh = load_padded(new.curvature, i) + brake + floor
             if change != NO_ROW:
                 store(rows, (change, i), where_positive(h, g - load(rows, (G, i)), 0.0))
             store(rows, (G, i), g)
@@ -211,12 +231,12 @@ def _update(queue: Array, rows: Array, sums: Array, q: Array, turn: _Turn) -> No
                 load(rows, (a, i)),
                 load(rows, (b, i)),
             )
-            if scale != UNSCALED:
-                x = x * scale / vmax(load(rows, (H, i)), FLOOR)
+            if scale != NO_DIVISION:
+                x = x * scale / vmax(load(rows, (H, i)), 1e-30)
             store(q, i, x)
             aq, ab = aq + u * x, ab + u * v
             if a != b:
-                bb = bb + v * v / vmax(load(rows, (H, i)), FLOOR)
+                bb = bb + v * v / vmax(load(rows, (H, i)), 1e-30)
         sums[task, 0], sums[task, 1], sums[task, 2] = lane_sum(aq), lane_sum(ab), lane_sum(bb)
 
 

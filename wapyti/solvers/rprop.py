@@ -63,7 +63,7 @@ def solve(
     rho1, rho2 = options.rho1, options.rho2
     facts = state.facts  # whether the objective `rose` in the last step, and a newcomer's `step`
     facts.update(rose=facts.get("rose", False), step=facts.get("step", FIRST_STEP))
-    state.begin(start, N_ROWS, team)
+    state.begin(start, N_ROWS, objective.scales, team)
     state.rows[STIR] += np.abs(state.rows[W])
     last = penalised(state.row(W), objective.evaluate(state.row(W)), rho1, rho2, team)
     state.continues(last.objective)
@@ -77,7 +77,7 @@ def solve(
         # Under cutoff, undoing is a way back to zero.
         undo = options.algo != "rprop-" and (facts["rose"] or options.cutoff)
         rules = _Rules(**settings, first=first, undo=undo)
-        pulls, moved, steps, _ = state.sweep(team, _step, gradient, rules, out)
+        pulls, moved, steps, _ = state.sweep(team, _step, gradient, rules, state.scales, out)
         weights, before = Weights(state.keys, out[: len(state.keys)]), last.objective
         last = penalised(weights, objective.evaluate(weights), rho1, rho2, team)
         facts.update(rose=last.objective > before, step=CAUTION * steps / max(len(out), 1) or first)
@@ -88,7 +88,13 @@ def solve(
 
 @kernel
 def _step(
-    queue: Array, rows: Array, sums: Array, gradient: Gradient, rules: _Rules, out: Array
+    queue: Array,
+    rows: Array,
+    sums: Array,
+    gradient: Gradient,
+    rules: _Rules,
+    scales: Array,
+    out: Array,
 ) -> None:
     """Move the weights, and copy them to `out`. Sums: the pull, the distance moved, the steps."""
     for task in claim(queue):
@@ -111,7 +117,10 @@ def _step(
             step = by_sign(agreement, grown, shrunk, step)
             newton = vabs(pull) / (load_padded(gradient.curvature, i) + (rules.rho2 + 1e-30))
             reach = where_positive(agreement, vabs(w - last_w), 0.0) * COAST + newton * NEWTON
-            x = w - sign * vmin(vmax(reach, rules.stpmin), step)
+            least, most = splat(rows, rules.stpmin), step
+            if len(scales):  # step sizes are those of weights times their scales
+                least, most = least / vmax(load(scales, i), 1.0), most / load(scales, i)
+            x = w - sign * vmin(vmax(reach, least), most)
             if rules.rho1 > 0 and not rules.cutoff:
                 x = by_sign(w, vmax(x, 0.0), vmin(x, 0.0), x)
             if rules.undo:

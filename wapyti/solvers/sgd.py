@@ -6,6 +6,9 @@ it pays what it still owes, without crossing zero. That leaves it at
     shrink(the sum of its steps, `owed` at the last touch)
 
 so only those sums are kept, and one number per observation. There is no L2 penalty.
+
+An observation whose values reach c has its rate, and so its penalty, times a pace of 1 / c^2. A
+sequence with k times the mean sample weight is visited k times, as one long step would overshoot.
 """
 
 from collections.abc import Iterator
@@ -21,7 +24,7 @@ from wapyti.compiled.threads import Team
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.dense import dense_tables, sparse_weights
 from wapyti.lattice.scores import add_scaled
-from wapyti.lattice.table import Tables
+from wapyti.lattice.table import Table, Tables
 from wapyti.lattice.transitions import Transitions, fetch, forget
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals
@@ -37,6 +40,8 @@ SEQUENCES_AT_ONCE = 1024
 class _Memory(NamedTuple):
     sums: Array  # [unigram blocks, stride]; their weights are worked out as they are needed
     owed: Array  # float32 [unigram blocks]
+    paces: Array  # float32 [unigram blocks]
+    pair_paces: Array
     pair_sums: Array  # like the pair blocks, which hold the weights
     waiting: Array  # bool per pair block: its weights are behind its sums
     rows: Array  # scratch [3 * longest, stride]
@@ -62,6 +67,8 @@ def solve(
     memory = _Memory(
         sums,
         np.zeros(len(sums), np.float32),
+        _paces(tables.unigrams, objective.scales),
+        _paces(tables.pairs, objective.scales),
         pairs.copy(),
         np.zeros(len(pairs), bool),
         aligned(3 * objective.longest, objective.stride, np.float32),
@@ -70,12 +77,17 @@ def solve(
     )
     corpus = corpus._replace(unigrams=renumber(corpus.unigrams, tables.unigrams.slots))
     transitions = objective.transitions(corpus.links, tables.pairs)
-    n, epoch, owed = corpus.n_sequences, 0, np.zeros(1)
+    importance = corpus.importance if len(corpus.importance) else np.ones(corpus.n_sequences)
+    mean = importance.mean()
+    repeats = np.ceil(importance / mean).astype(np.int64)
+    sequences = np.arange(corpus.n_sequences).repeat(repeats)
+    n, epoch, owed = len(sequences), 0, np.zeros(1)
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
     while True:
-        order = random.permutation(n)
-        rates = options.eta0 * options.alpha ** (epoch + np.arange(n) / n)
+        order = random.permutation(sequences)
+        rates = options.eta0 * options.alpha ** (epoch + np.arange(n) / n) / mean
         owed = owed[-1] + np.cumsum(rates) * options.rho1 / n
+        rates /= repeats[order]
         for done in range(0, n, SEQUENCES_AT_ONCE):
             part = slice(done, done + SEQUENCES_AT_ONCE)
             visits = _Visits(order[part], rates[part], owed[part])
@@ -84,6 +96,13 @@ def solve(
         weights, epoch = _weights(tables, memory), epoch + 1
         at = objective.evaluate(weights, for_gradient=False)
         yield penalised(weights, at, options.rho1, 0, team)
+
+
+def _paces(table: Table, scales: Array) -> Array:
+    paces = np.ones(len(table.blocks), np.float32)
+    if len(scales):
+        paces[table.slots] = scales**-2
+    return paces
 
 
 def _weights(tables: Tables, memory: _Memory) -> Weights:
@@ -156,10 +175,11 @@ def _step_unigrams(
             step = load(residuals, (t, c)) * rate
             for k in range(np.uint64(rows.starts[t]), np.uint64(rows.starts[t + 1])):
                 at = np.uint32(rows.ids[k]), c
-                change = step * rows.values[k] if len(rows.values) else step
+                change = step * (rows.values[k] * memory.paces[at[0]]) if len(rows.values) else step
                 store(sums, at, load(sums, at) + change)
     for k in range(np.uint64(rows.starts[first]), np.uint64(rows.starts[end])):
-        memory.owed[np.uint32(rows.ids[k])] = owed
+        slot = np.uint32(rows.ids[k])
+        memory.owed[slot] = owed * memory.paces[slot] if len(rows.values) else owed
 
 
 @helper
@@ -185,13 +205,15 @@ def _step_pairs(
             sum_pair_residuals(memory.matrix, logs, exps, 0, run[:n], residuals)
             for k in range(links.rows.starts[t], links.rows.starts[t + 1]):
                 slot = np.uint32(table.slots[links.rows.ids[k]])
-                add_scaled(memory.pair_sums[slot], memory.matrix, rate * value_of(links.rows, k))
+                step = rate * value_of(links.rows, k) * memory.pair_paces[slot]
+                add_scaled(memory.pair_sums[slot], memory.matrix, step)
                 memory.waiting[slot] = True
             n = 0
     for k in range(links.rows.starts[first + 1], links.rows.starts[end]):
         slot = np.uint32(table.slots[links.rows.ids[k]])
         if memory.waiting[slot]:
+            due = owed * memory.pair_paces[slot]
             for c in range(0, len(memory.matrix), LANES):
-                store(table.blocks, (slot, c), shrink(load(memory.pair_sums, (slot, c)), owed))
+                store(table.blocks, (slot, c), shrink(load(memory.pair_sums, (slot, c)), due))
             memory.waiting[slot] = False
     forget(transitions, first, end)

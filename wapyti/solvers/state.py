@@ -11,25 +11,32 @@ from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import LANES, aligned, padded
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.compiled.threads import Team
-from wapyti.lattice.weights import PAIR, Weights, first_at_least
+from wapyti.lattice.weights import PAIR, Weights, first_at_least, observation_of
+from wapyti.objectives.index.scales import UNSCALED
 
 W = 0  # the row of the weights
 SPAN = 1 << 12  # coordinates per task
 
 
 class State:
-    """`rows` is float32 [n_rows, padded(len(keys))], with zeros in the padding."""
+    """`rows` is float32 [n_rows, padded(len(keys))], with zeros in the padding.
+
+    `scales` is one more such row, with each coordinate's scale, or is empty if all are 1.
+    """
 
     def __init__(self) -> None:
         self.keys: Array = np.empty(0, np.int64)
         self.rows: Array = np.empty((0, 0), np.float32)
         self.facts: dict[str, Any] = {}  # numbers and lists of them, for JSON
+        self.scales = self._scales_by_observation = UNSCALED
 
-    def begin(self, start: Weights, n_rows: int, team: Team) -> None:
+    def begin(self, start: Weights, n_rows: int, scales: Array, team: Team) -> None:
         """Take these weights. A restored state keeps the rest of what it knows."""
         if len(self.rows) == 0:
             self.rows = np.empty((n_rows, 0), np.float32)
         self.move_to(np.union1d(self.keys, start.keys) if len(self.keys) else start.keys, team)
+        self._scales_by_observation = scales
+        self._look_up_scales()
         self.rows[W] = 0
         self.rows[W, np.searchsorted(self.keys, start.keys)] = start.values
 
@@ -54,6 +61,12 @@ class State:
         source, target = old.view(np.int32), rows[:n_used].view(np.int32)  # to mask their bits
         team.run(_carry, -(-len(keys) // SPAN), self.keys, source, keys, target)
         self.keys, self.rows = keys, rows
+        self._look_up_scales()
+
+    def _look_up_scales(self) -> None:
+        if len(self._scales_by_observation):
+            self.scales = np.ones(self.rows.shape[1], np.float32)
+            self.scales[: len(self.keys)] = self._scales_by_observation[observation_of(self.keys)]
 
     def sweep(self, team: Team, function: Callable[..., None], *args: Any) -> list[float]:
         """Run function(queue, rows, sums, *args) over all coordinates, and total its sums."""

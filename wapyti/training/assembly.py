@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import NO_VALUES
 from wapyti.compiled.threads import Team
 from wapyti.errors import ClusterError
 from wapyti.features.corpus import FOREIGN, Corpus
@@ -20,6 +21,8 @@ from wapyti.solvers.state import State
 from wapyti.training.budget import check_memory
 from wapyti.training.data import Dataset
 from wapyti.training.fit import fit
+
+HEAVIEST = 1e9  # of sample weights, in their unit: sums of their squares must fit float32
 
 
 class Trained(NamedTuple):
@@ -36,6 +39,7 @@ class Run(NamedTuple):
     objective: Objective
     options: Options
     team: Team
+    unit: float = 1.0  # the objective's sample weights are the data's divided by this
 
     def train(
         self,
@@ -47,7 +51,9 @@ class Run(NamedTuple):
         """From `start`, or the model's weights. With `devel`, the errors shown are its own."""
         held_out = None if devel is None else _likelihood(devel, self.model, self.team)
         start = self.model.weights if start is None else start
-        result = fit(self.objective, start, self.options, self.team, monitor, held_out, state)
+        result = fit(
+            self.objective, start, self.options, self.team, monitor, held_out, state, self.unit
+        )
         model = self.model._replace(weights=result.weights)
         final = _compact(model) if self.options.compact else model
         return Trained(final, result.history, result.failure, (state, model) if state else None)
@@ -69,8 +75,19 @@ def assemble(
     """
     team = Team(options.nthread)
     check_memory(data, options, team.size, restricted=bool(allowed and not allowed.any_unigram))
-    objective = _likelihood(data.corpus, data.model, team, errors or options.stopwin > 0)
-    return Run(data.model, Restricted(objective, allowed) if allowed else objective, options, team)
+    corpus, unit = data.corpus, 1.0
+    if len(corpus.importance) and options.solver.likelihood:
+        corpus, unit = _in_typical_weights(corpus)
+    objective: Objective = _likelihood(corpus, data.model, team, errors or options.stopwin > 0)
+    objective = Restricted(objective, allowed) if allowed else objective
+    return Run(data.model, objective, options, team, unit)
+
+
+def _in_typical_weights(corpus: Corpus) -> tuple[Corpus, float]:
+    """Solvers size their steps for sample weights near 1. Also returns the divisor."""
+    unit = float(max(np.median(corpus.importance), corpus.importance.max() / HEAVIEST))
+    importance = corpus.importance / unit
+    return corpus._replace(importance=importance if (importance != 1).any() else NO_VALUES), unit
 
 
 def _likelihood(corpus: Corpus, model: Parameters, team: Team, errors: bool = True) -> Likelihood:

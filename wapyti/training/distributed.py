@@ -81,7 +81,8 @@ def distribute(
         for home, numbering in zip(parts.homes, numberings, strict=True):
             parts.build(home, make_part, numbering, model.labels.packed(), options)
         parts.homes = [home for home, size in zip(parts.homes, sizes, strict=True) if size]
-        yield Run(model, ClusterLikelihood(parts), options, Team(options.nthread)), sum(sizes)
+        objective = ClusterLikelihood(parts, model.observations.size)
+        yield Run(model, objective, options, Team(options.nthread)), sum(sizes)
 
 
 def _merge(

@@ -84,7 +84,7 @@ class PairGradient:
         for first in range(0, n_runs, height):
             stage = Stage(matrices[: n_runs - first], first, low, n_tasks)
             team.run(form_matrices, n_tasks, runs, scores, self.residuals, stage, each=scratch)
-            team.run(_gather, len(tasks) - 1, tasks, runs.of, stage, cursors, sums)
+            team.run(_gather, len(tasks) - 1, tasks, runs, stage, cursors, sums)
         blocks = DenseGradient(sums, owners, tasks, 0, self.stride)
         team.run(
             _add_curvature, len(tasks) - 1, blocks, runs, self.residuals, self.index.tokens, low
@@ -94,22 +94,24 @@ class PairGradient:
 
 @kernel
 def _gather(
-    queue: Array, tasks: Array, runs_of: Rows, stage: Stage, cursors: Array, sums: Array
+    queue: Array, tasks: Array, runs: Runs, stage: Stage, cursors: Array, sums: Array
 ) -> None:
-    """`cursors` holds each owner's next entry in `runs_of`, its first, and its end."""
-    ids, rows = runs_of.ids, local_array(runs_of.ids)
+    """`cursors` holds each owner's next entry in `runs.of`, its first, and its end."""
+    ids, rows = runs.of.ids, local_array(runs.of.ids)
     width, last = stage.matrices.shape[1], stage.first + len(stage.matrices)
     for task in claim(queue):
         for b in range(np.uint64(tasks[task]), np.uint64(tasks[task + 1])):
             k, end = cursors[0, b], cursors[2, b]
             while k < end and ids[np.uint64(k)] < last:
                 if k == cursors[1, b]:
-                    fill(sums[b][:width], 0.0)
+                    fill(sums[b] if runs.real else sums[b][:width], 0.0)
                 n = 0
                 while n < LOCAL and k + n < end and ids[np.uint64(k + n)] < last:
                     rows[n] = ids[np.uint64(k + n)] - stage.first
                     n += 1
-                add_rows(sums[b][:width], stage.matrices, rows, runs_of.values[k:], n, 0)
+                add_rows(sums[b][:width], stage.matrices, rows, runs.of.values[k:], n, 0)
+                if runs.real:
+                    add_rows(sums[b][width:], stage.matrices, rows, runs.squares[k:], n, 0)
                 k += n
                 cursors[0, b] = k
 
@@ -118,18 +120,19 @@ def _gather(
 def _add_curvature(
     queue: Array, blocks: DenseGradient, runs: Runs, residuals: Residuals, tokens: Rows, low: int
 ) -> None:
-    """It is the gradient, plus the variances at gold pairs. Also clears owners that have no run."""
+    """The sum of x^2 (residual + variance at the gold pair). Also clears owners with no run."""
     width = blocks.sums.shape[1] // 2
     for task in claim(queue):
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             row, owner = blocks.sums[b], blocks.owners[b]
             if runs.of.starts[owner] == runs.of.starts[owner + 1]:
                 fill(row, 0.0)
-            for c in range(0, width, LANES):
-                store(row, width + c, load(row, c))
+            if not runs.real:  # the first term is then the gradient
+                for c in range(0, width, LANES):
+                    store(row, width + c, load(row, c))
             for k in range(np.uint64(tokens.starts[owner]), np.uint64(tokens.starts[owner + 1])):
                 t = np.uint32(tokens.ids[k])
                 cell = runs.cells[t] - low * blocks.stride
                 if 0 <= cell < width:
                     variance = gold_variance(residuals, tokens.ids[k])
-                    row[np.uint64(width + cell)] += value_of(tokens, k) * variance
+                    row[np.uint64(width + cell)] += value_of(tokens, k) ** 2 * variance

@@ -13,6 +13,8 @@ class Runs(NamedTuple):
     tokens: Array  # int32: those that open no sequence, set by set
     starts: Array  # run r is tokens[starts[r]:starts[r + 1]]
     of: Rows  # each observation's and bundle's runs; the values are float32, and never left out
+    squares: Array  # of those values, if `real`
+    real: bool  # some value is not 1
     cells: Array  # int32 [all tokens]: where the gold pair lies in a matrix, or -1
 
 
@@ -29,4 +31,6 @@ def make_runs(corpus: Corpus, n_ids: int, stride: int, longest_run: int) -> Runs
     cells = before * stride + gold
     cells[~inner | (before < 0) | (gold < 0)] = -1
     starts = np.append(np.flatnonzero(opens), len(tokens))
-    return Runs(tokens, starts, of._replace(values=values), cells)
+    real = bool((values != 1).any())
+    squares = values**2 if real else values
+    return Runs(tokens, starts, of._replace(values=values), squares, real, cells)

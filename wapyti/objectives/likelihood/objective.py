@@ -30,6 +30,7 @@ from wapyti.objectives.gradient.selection import Selection
 from wapyti.objectives.gradient.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
 from wapyti.objectives.gradient.unigrams import UnigramGradient
 from wapyti.objectives.index.bundles import bundle
+from wapyti.objectives.index.scales import UNSCALED, largest_values, scales_of
 from wapyti.objectives.likelihood.best_path import find_best_path
 from wapyti.objectives.likelihood.sequence_loss import find_residuals
 
@@ -89,6 +90,9 @@ class Likelihood:
         self.stride, self.longest = padded(n_labels), corpus.longest
         self.blank = blank_row(n_labels, np.float32)
         self.heaviest = float(corpus.importance.max()) if len(corpus.importance) else 1.0
+        rows, self.scales = (corpus.unigrams, corpus.links.rows), UNSCALED
+        if any(len(part.values) for part in rows):
+            self.scales = scales_of(largest_values(rows, n_observations))
         self._n_known = int((corpus.gold != UNKNOWN).sum())
         partly_known = not local and self._n_known < len(corpus.gold)
         self._residuals = make_residuals(corpus, self.stride, local, partly_known)

@@ -17,6 +17,7 @@ from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, Tables
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import Weights
+from wapyti.objectives.index.scales import largest_values
 from wapyti.objectives.margin.workspace import Change, Workspace, add_to, make_workspace
 
 ROUNDING = 1e-13  # steps that cancel leave this share of the largest weight behind
@@ -55,12 +56,19 @@ class BlockLayout(NamedTuple):
             Table(self.pair_slots, pairs, keys, NO_VALUES, stride),
         )
 
-    def mask(self, observations: Array) -> Array:
-        """bool [weights] from bool [observations]."""
+    def by_weight(self, observations: Array) -> Array:
+        """[weights] from [observations]."""
         unigrams = np.append(False, observations[self.unigram_slots > 0])
         pairs = np.append(False, observations[self.pair_slots > 0])
         stride = len(self.blank)
         return np.concatenate([unigrams.repeat(stride), pairs.repeat(self.n_labels * stride)])
+
+    def entries(self) -> tuple[Rows, ...]:
+        return self.unigrams, self.links.rows
+
+    def largest_values(self) -> Array:
+        """[weights]"""
+        return self.by_weight(largest_values(self.entries(), len(self.unigram_slots)))
 
     def sparse(self, weights: Array) -> Weights:
         """The non-zero entries of a weight vector, by key."""

@@ -22,6 +22,7 @@ from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import pack
+from wapyti.objectives.index.scales import largest_values
 from wapyti.objectives.margin.workspace import STATE, Change, Workspace, add_to, make_workspace
 
 CELL_BYTES = 64  # at least, while the cells are being built
@@ -51,6 +52,13 @@ class HistoryLayout(NamedTuple):
         return make_workspace(
             weights, self.bounds, self.links, self.edges, self.n_states, self.base
         )
+
+    def entries(self) -> tuple[Rows, ...]:
+        return (self.features,)
+
+    def largest_values(self) -> Array:
+        """[weights]"""
+        return largest_values(self.entries(), self.n_weights)
 
     def cells_of(self, labels: Array) -> Array:
         """The cell that each token is in, counted from its first, given labels [tokens]."""
