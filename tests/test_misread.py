@@ -71,6 +71,7 @@ MISREAD = {
         ONE,
         "'cap'",
     ),
+    "no label on a wide row": (CLEAN + 30 * b"a x y O\n" + b"a x y\n", ONE, f"{END + 30}: .*'y'"),
     "an unlabelled part": (CLEAN + 9 * b"Ada cap\nleft low\n\n", ONE, f"{END}: the label 'cap'"),
     "a mostly unlabelled file": (CLEAN + 99 * b"Ada cap\nleft low\n\n", ONE, f"{END}: the label"),
     "no label, no patterns": (with_row(RAW, b"uw=a uw-1=the"), None, "3: .*an observation"),

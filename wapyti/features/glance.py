@@ -1,13 +1,11 @@
 """What a few rows show of a misread file, without the rest of it. `label` can know no more."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from wapyti.features.columns import Batch
 from wapyti.features.shapes import SHIFTED, SPLIT_LABEL, UNEVEN, shapes_of, unpack
 
-FIRST_ROWS = 20
+FIRST_ROWS, FIRST_WORDS = 20, 16
 UNCHECKED = " (--format wapiti reads it unchecked)"
 SHIFTED_CELLS = (
     "a cell between tabs is empty or holds a space, which shifts the columns; give --format tsv"
@@ -17,7 +15,7 @@ SEPARATORS = "commas or semicolons part these columns; separate them with spaces
 _FULL_STOPS = b".", b"!", b"?", b'."', "。".encode()
 
 
-def check_cells(batch: Batch, n_read: int, labels: Collection[bytes], forced: bool) -> None:
+def check_cells(batch: Batch, n_read: int, labels: set[bytes], forced: bool) -> None:
     """Refuse a row that is shifted, if rows of its sequence with as many tabs are not."""
     shapes, _ = shapes_of(batch, n_read, 1, np.empty(0, np.int32))
     widths, cells, flags = unpack(shapes)
@@ -44,7 +42,7 @@ def check_cells(batch: Batch, n_read: int, labels: Collection[bytes], forced: bo
         raise batch.error(row, SHIFTED_CELLS + UNCHECKED)
 
 
-def check_start(batch: Batch, n_read: int, labels: Collection[bytes]) -> None:
+def check_start(batch: Batch, n_read: int, labels: set[bytes]) -> None:
     """Refuse unlabelled data that does not start with columns."""
     lines = batch.lines.take(slice(FIRST_ROWS)).tolist()
     if _has_separators(lines[: batch.bounds[1]]) or _has_separators(lines):
@@ -63,14 +61,15 @@ def _has_separators(lines: list[bytes]) -> bool:
     )
 
 
-def _is_prose(line: bytes, n_read: int) -> bool:
-    """Whether it has more words than columns explain, mostly of letters, and few of them twice."""
+def _is_prose(line: bytes, n_read: int, lettered: float = 0.5) -> bool:
+    """Whether it has more words than columns explain, that share of them plain, and few twice."""
     words = line.split()
     if b"\t" in line or len(words) < max(n_read + 2, 4):
         return False
+    words = words[:FIRST_WORDS]
     bare = [word.strip(b".,;:!?\"'()").decode(errors="replace") for word in words]
-    lettered = sum(word.isalpha() and not (word[1:].isupper()) for word in bare)
-    return lettered >= len(words) / 2 and len(set(words)) > len(words) / 2
+    plain = sum(word.isalpha() and not word[1:].isupper() for word in bare)
+    return plain >= lettered * len(words) and len(set(words)) > len(words) / 2
 
 
 def are_sentences(lines: list[bytes], n_read: int) -> bool:
@@ -82,13 +81,14 @@ def are_sentences(lines: list[bytes], n_read: int) -> bool:
     return sum(_is_prose(line, n_read) for line in prose) > len(lines) / 2
 
 
-def _run_on(lines: list[bytes], n_read: int, labels: Collection[bytes]) -> bool:
-    """Whether most lines are prose of any length, and end in no label."""
+def _run_on(lines: list[bytes], n_read: int, labels: set[bytes]) -> bool:
+    """Whether the lines have all lengths, many are prose, and most end in no label."""
     widths = [len(line.split()) for line in lines]
     if len(set(widths)) < 3 or max(map(widths.count, widths)) > len(lines) / 2:
         return False
-    prose = (line.split()[-1] not in labels and _is_prose(line, n_read) for line in lines)
-    return sum(prose) > len(lines) / 2
+    if sum(line.split()[-1] in labels - {b".", b"!", b"?"} for line in lines) > len(lines) / 2:
+        return False
+    return sum(_is_prose(line, n_read, 0.3) for line in lines) >= len(lines) / 3 + 1
 
 
 def are_tagged_sentences(lines: list[bytes]) -> bool:

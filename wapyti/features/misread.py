@@ -247,7 +247,11 @@ class _Rows:
                 strange &= features & (self.width == width + 1).any() & (not self.check.raw)
                 half *= 1.8
             found |= strange & (self.count[strange].sum() >= half)
-        return found
+        # Where two widths are usual, a wide row without its label is as wide as the others.
+        narrower = self.usual & (self.width > 2) & np.isin(self.width + 1, self.width[self.usual])
+        lost = features & self._only_on(narrower)
+        alone = not (features & ~lost).any() and self.count[lost].sum() <= RARE * self.n_rows
+        return found | (lost & alone & (not self.check.raw))
 
     def _observations(self) -> Array:
         """Without patterns, widths say little. A rare label of the form u:word=x says more."""
