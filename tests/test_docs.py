@@ -18,6 +18,7 @@ LAYERS = [
     "cli",
     "estimators",
     "api",
+    "inspection",
     "training tagging",
     "evaluation",
     "plots",

@@ -17,6 +17,7 @@ from wapyti.errors import (
 
 if TYPE_CHECKING:
     from wapyti.api.functions import cross_validate, load, train
+    from wapyti.api.inspection import explain, info
     from wapyti.api.model import Model
     from wapyti.estimators.crf import CRF as CRF  # not in __all__: it needs an extra
     from wapyti.estimators.labeler import SequenceLabeler
@@ -43,6 +44,8 @@ __all__ = [
     "cross_validate",
     "evaluate",
     "evaluate_file",
+    "explain",
+    "info",
     "load",
     "plot_training",
     "train",
@@ -59,6 +62,8 @@ _HOMES = {
     "cross_validate": "api.functions",
     "evaluate": "evaluation.scoring",
     "evaluate_file": "evaluation.scoring",
+    "explain": "api.inspection",
+    "info": "api.inspection",
     "load": "api.functions",
     "plot_training": "plots",
     "train": "api.functions",

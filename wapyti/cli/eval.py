@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from wapyti.cli.printing import print_all, scheme_option
+from wapyti.cli.printing import print_result, scheme_option
 from wapyti.cli.shared import FILE, check_files, common, reading_options
 from wapyti.features.reading import Reading
 from wapyti.kinds import PLOT
@@ -43,12 +43,12 @@ def command(
 
         with console.reading(file) as advance:
             report = evaluate_file(file, scheme, progress=advance, **asdict(reading))
-        print_all([report], as_json)
+        print_result(report, as_json)
     else:
         from wapyti.evaluation.comparison import compare_files
 
         comparison = compare_files(file, against, scheme, monitor=console, **asdict(reading))
-        print_all([comparison], as_json)
+        print_result(comparison, as_json)
         report = comparison.new
     if plot is not None:
         report.plot(plot)

@@ -23,12 +23,18 @@ class Printable(Protocol):
     def as_dict(self) -> dict[str, Any]: ...
 
 
-def print_all(items: Iterable[Printable], as_json: bool, path: str = STANDARD) -> None:
-    """Each item as text, or as a line of JSON. A byte XX that is not UTF-8 is written \\udcXX."""
+def line_of(result: Printable, as_json: bool) -> str:
     import json
 
-    encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
-    with open_output(path) as out:
-        for item in items:
-            text = encode(item.as_dict()) if as_json else str(item)
-            out.write(f"{text}\n".encode(errors="backslashreplace"))
+    return json.dumps(result.as_dict(), ensure_ascii=False) if as_json else str(result)
+
+
+def print_result(result: Printable, as_json: bool) -> None:
+    print_lines([line_of(result, as_json)])
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """As UTF-8. A byte XX that is not UTF-8 is written \\udcXX, which JSON reads back."""
+    with open_output(STANDARD) as out:
+        for line in lines:
+            out.write(f"{line}\n".encode(errors="backslashreplace"))

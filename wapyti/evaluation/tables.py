@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from wapyti.plots import printable
 
-LONGEST_NAME = 200  # bytes; bundles of morphological features differ only far in
+LONGEST_NAME = 1000  # paths, and bundles of morphological features, are long
 MOST_LISTED = 10
 
 
 def shown(name: str) -> str:
     """On one line, and as valid text, whatever bytes it holds."""
-    return name if name.isprintable() and len(name) < 50 else printable(name, LONGEST_NAME)
+    plain = len(name) <= LONGEST_NAME and name.isprintable()
+    return name if plain else printable(name, LONGEST_NAME)
 
 
 def some_of(names: Sequence[str]) -> str:

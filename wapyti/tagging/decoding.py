@@ -150,6 +150,14 @@ class Decoding:
         _, transitions, log_z, _ = self._posterior
         return np.exp(np.minimum(self._totals(self._steps(self._scores, transitions)) - log_z, 0))
 
+    def held_scores(self, path: Array) -> Array:
+        """[tokens, labels]: each label's score while its neighbours keep those of int32 `path`."""
+        from wapyti.lattice.held import add_neighbours  # labelling has no use for it
+
+        out = self._scores[:, : self.scorer.n_labels].copy()
+        add_neighbours(self.bounds, self._transitions(self.corpus.links, False, True), path, out)
+        return out
+
     def span_probabilities(self, scheme: Scheme, spans: Array) -> Array:
         """For int64 spans [n, 3]: first row, end row, type."""
         posterior, transitions, _, in_logs = self._posterior

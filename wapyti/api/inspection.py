@@ -1,0 +1,59 @@
+"""Looking after a model and its corpus, as the commands of these names do."""
+
+import os
+from collections.abc import Iterable
+
+from wapyti.api.functions import load
+from wapyti.api.model import Model
+from wapyti.errors import OptionError
+from wapyti.features.reading import Reading, Source
+from wapyti.files import Path
+from wapyti.inspection.explain import Explainer, Explanation
+from wapyti.inspection.info import Info, describe_model
+from wapyti.model.parameters import Parameters
+from wapyti.monitor import Monitor
+from wapyti.options import checked
+from wapyti.training.data import read_batches, source_name
+
+
+def explain(
+    model: Model | Path,
+    data: Source,
+    *,
+    lines: Iterable[int] | None = None,
+    errors: bool = False,
+    check: bool = False,
+    rival: str | None = None,
+    format: str | None = None,
+    skip: str | None = None,
+    target: str | None = None,
+) -> list[Explanation]:
+    """Why each token gets its label. `data` is a path, or sequences [sequence][row][column].
+
+    `lines` chooses tokens of a file. With `check` the last column is the gold label, and `errors`
+    also keeps only the tokens that differ from it. `rival` is the label to weigh against: by
+    default the next best, or for errors the gold one.
+    """
+    if lines is not None and not isinstance(data, str | os.PathLike):
+        raise OptionError("lines needs data in a file")
+    parameters, spans = _parameters(model), None if lines is None else _spans(lines)
+    source = Reading(format, skip, target).of(data)
+    batches = read_batches(source, parameters.by_line, Monitor())
+    return list(Explainer(parameters, spans, errors, check, rival).run(batches, source_name(data)))
+
+
+def info(model: Model | Path) -> Info:
+    """The model's type, labels and columns, and each pattern's observations and active weights."""
+    return describe_model(_parameters(model))
+
+
+def _parameters(model: Model | Path) -> Parameters:
+    return (load(model) if isinstance(model, str | os.PathLike) else model).parameters
+
+
+def _spans(lines: Iterable[int]) -> list[range]:
+    if isinstance(lines, range) and lines.step == 1:  # it may well hold blank lines
+        return [lines]
+    if not isinstance(lines, Iterable):
+        raise OptionError(f"lines must be a list or a range of line numbers, got {lines!r}")
+    return [range(checked("a line", n, int, "[1, 1e18]"), n + 1) for n in lines]

@@ -1,0 +1,1 @@
+"""Looking after a model and its corpus: explain, audit and info."""
