@@ -20,8 +20,7 @@ class Solver(NamedTuple):
         return "rho1" in self.options
 
 
-_ERROR_RULE = ("stopwin", "stopeps")
-_LIKELIHOOD = ("partial", "rho1", *_ERROR_RULE)
+_LIKELIHOOD = ("partial", "rho1", "stopwin")
 _RPROP = ("me", *_LIKELIHOOD, "rho2", "stpmin", "stpmax", "stpinc", "stpdec", "cutoff")
 
 SOLVERS = {

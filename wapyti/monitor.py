@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wapyti.files import Path
 
@@ -17,8 +17,8 @@ class Progress(NamedTuple):
     iteration: int
     objective: float | None  # None for solvers that do not follow one
     active: int  # weights that are not zero
-    token_error: Any  # a float, or None where errors were not counted
-    sequence_error: Any
+    token_error: float | None  # None where errors were not counted
+    sequence_error: float | None
     seconds: float
     total_seconds: float
 

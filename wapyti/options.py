@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -75,6 +75,12 @@ class Options:
     def solver(self) -> Solver:
         return SOLVERS[self.algo]
 
+    def reads(self, name: str) -> bool:
+        """Whether the option can make a difference."""
+        if name == "stopeps":
+            return any(self.reads(rule) and getattr(self, rule) for rule in ("stopwin", "objwin"))
+        return self.algo in readers(name)
+
     def check_model(self, kind: str, by_line: bool) -> None:
         """Refuse what a model of this type, perhaps a loaded one, cannot be trained with."""
         self._refuse_if_unread("me", by_line)
@@ -92,6 +98,18 @@ class Options:
 
 def listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def unread(given: Mapping[str, Any], settings: Sequence[Options]) -> dict[str, str]:
+    """Why, for each given option that no setting reads. To turn one off is no mistake."""
+    algos = listed([*dict.fromkeys(options.algo for options in settings)])
+    return {
+        name: "no stopping window is in use"
+        if name == "stopeps"
+        else f"it is for {listed(readers(name))}, not {algos}"
+        for name, value in given.items()
+        if value and not any(options.reads(name) for options in settings)
+    }
 
 
 def make_options(given: dict[str, Any]) -> Options:

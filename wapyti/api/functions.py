@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -16,7 +17,7 @@ from wapyti.features.strings import to_bytes
 from wapyti.files import Path
 from wapyti.model.storage import load_model, load_patterns
 from wapyti.monitor import Monitor, Progress
-from wapyti.options import make_options
+from wapyti.options import make_options, unread
 from wapyti.training.cross_validation import Search, Table
 from wapyti.training.data import Source
 from wapyti.training.job import Job, run, save_state
@@ -60,6 +61,7 @@ def train(
     """
     start = load(model) if isinstance(model, str | os.PathLike) else model
     settings, patterns = make_options(options), _patterns(pattern)
+    _warn(unread(options, [settings]))
     parameters = start.parameters if start else None
     reading = Reading(format, skip, target)
     data, devel = _joined(data, labels, reading), None if devel is None else reading.of(devel)
@@ -93,12 +95,18 @@ def cross_validate(
     The data and options are as for `train`. `metric`, "accuracy" or "f1", picks the best.
     """
     search = Search(make_options(options), grid or {}, folds, metric, Monitor())
+    _warn(search.unread(options, refit))
     data = _joined(data, labels, Reading(format, skip, target))
     table = search.run(data, _patterns(pattern), cluster)
     if not refit:
         return Tuned(table, None)
     trained = search.refit(table)
     return Tuned(table, Model(trained.model, trained.history))
+
+
+def _warn(reasons: dict[str, str]) -> None:
+    for name, reason in reasons.items():
+        warnings.warn(f"{name} has no effect: {reason}", stacklevel=3)
 
 
 def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:

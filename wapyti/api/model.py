@@ -48,8 +48,17 @@ class Model:
 
     def __init__(self, parameters: Parameters, history: Sequence[Progress] = ()) -> None:
         self.parameters = parameters
-        self.history = list(history)  #: the training iterations; a loaded model has none
-        self.labels = [to_str(label) for label in parameters.labels.tolist()]
+        self._history = tuple(history)
+        self._labels = tuple(to_str(label) for label in parameters.labels.tolist())
+
+    @property
+    def labels(self) -> list[str]:
+        return list(self._labels)
+
+    @property
+    def history(self) -> list[Progress]:
+        """The training iterations; a loaded model has none."""
+        return list(self._history)
 
     @property
     def type(self) -> str:

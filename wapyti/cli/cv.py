@@ -5,7 +5,15 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, common, reading_options, training_options
+from wapyti.cli.shared import (
+    FILE,
+    check_files,
+    common,
+    reading_options,
+    training_options,
+    typed,
+    warn_unread,
+)
 from wapyti.features.reading import Reading
 from wapyti.kinds import MODEL
 from wapyti.options import TUNABLE, Options
@@ -71,6 +79,7 @@ def command(
 
     check_partial(output)
     search = Search(options, grid, folds, metric, console := Console(quiet))
+    warn_unread(search.unread(typed(given), refits=bool(output)))
     patterns = load_patterns(pattern) if pattern else None
     check_savable(make_plan(patterns, None, options).model, output or "")
     table = search.run(reading.of(data), patterns, cluster)

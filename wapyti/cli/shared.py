@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from wapyti import __version__
 from wapyti.errors import FileError, OptionError
@@ -55,6 +56,18 @@ def training_options(function: F) -> F:
             callback=_list_choices if field.name in _LISTS else None,
         )(function)
     return function
+
+
+def typed(given: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's options that the user gave."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in given.items() if source(name) != ParameterSource.DEFAULT}
+
+
+def warn_unread(reasons: dict[str, str]) -> None:
+    """Wapiti takes any flag with any algorithm, and its command lines must keep working."""
+    for name, reason in reasons.items():
+        click.echo(f"warning: --{name.replace('_', '-')} has no effect: {reason}", err=True)
 
 
 def _list_choices(ctx: click.Context, option: click.Parameter, value: str | None) -> str | None:

@@ -4,10 +4,18 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import FILE, check_files, common, reading_options, training_options
+from wapyti.cli.shared import (
+    FILE,
+    check_files,
+    common,
+    reading_options,
+    training_options,
+    typed,
+    warn_unread,
+)
 from wapyti.features.reading import Reading
 from wapyti.kinds import MODEL, PLOT, STATE
-from wapyti.options import Options
+from wapyti.options import Options, unread
 
 
 @click.command("train")
@@ -39,6 +47,7 @@ def command(
 ) -> None:
     """Train a model on labelled DATA."""
     options = Options(**given)
+    warn_unread(unread(typed(given), [options]))
     check_files([data, pattern, devel], [(output, MODEL), (sstate, STATE), (plot, PLOT)])
     check_files([data, pattern, devel, model, rstate], [])
     if plot:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wapyti.algorithms import SOLVERS, readers
 from wapyti.api.model import Model
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError, OptionError, WapytiError
@@ -34,6 +35,10 @@ except ImportError as error:
     raise ImportError("wapyti.CRF needs scikit-learn: pip install scikit-learn") from error
 
 Sequences = Iterable[Sequence[Token]]
+_OPTIONS = {  # a parameter is read by the algorithms that read its option
+    **{"c1": "rho1", "c2": "rho2", "C": "svm_c", "num_memories": "histsz"},
+    **{"max_linesearch": "maxls", "period": "objwin", "delta": "objwin"},
+}
 
 
 class NotFittedError(WapytiError, exceptions.NotFittedError):
@@ -49,6 +54,7 @@ class CRF(BaseEstimator):
     algorithm: "lbfgs"; "l2sgd", whose objective (c1 = 0) L-BFGS also solves; or one of `wapyti
         train -a`. Of those, sgd-l1, bcd and svm train every feature, seen or not.
     c1, c2: the penalties, 0 and 1 by default. c2 is half of the command line's rho2.
+    C: svm's weight of the mean loss (100), in place of the penalties.
     max_iterations: no limit by default.
     min_freq: drop features whose values sum to less than this in the training data.
     all_possible_states, all_possible_transitions: also train features that the data lacks.
@@ -58,6 +64,8 @@ class CRF(BaseEstimator):
     warm_start: go on from the last fit's weights.
     n_jobs: threads; all cores by default.
     verbose: print each iteration on stderr.
+
+    A parameter that the algorithm does not read is refused.
 
     After `fit`, `model_` is a `wapyti.Model` in which attribute `a` is the observation `ua`. Its
     history has training errors only if `verbose`.
@@ -71,6 +79,7 @@ class CRF(BaseEstimator):
         *,
         c1: float | None = None,
         c2: float | None = None,
+        C: float | None = None,
         max_iterations: int | None = None,
         min_freq: float | None = None,
         all_possible_states: bool | None = None,
@@ -86,6 +95,7 @@ class CRF(BaseEstimator):
         self.algorithm = algorithm
         self.c1 = c1
         self.c2 = c2
+        self.C = C
         self.max_iterations = max_iterations
         self.min_freq = min_freq
         self.all_possible_states = all_possible_states
@@ -204,6 +214,10 @@ class CRF(BaseEstimator):
         write_model(self._fitted().parameters, file := io.BytesIO())
         return file.tell()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        CRF.__init__(self)  # parameters that came after the pickle take their defaults
+        super().__setstate__(state)
+
     def _fitted(self) -> Model:
         if not hasattr(self, "model_"):
             raise NotFittedError("this CRF is not fitted yet; call fit first")
@@ -225,18 +239,34 @@ class CRF(BaseEstimator):
                 f"algorithm {self.algorithm!r} is not available: use lbfgs or l2sgd, svm in place "
                 f"of ap, pa and arow, or one of {', '.join(ALGORITHMS)}"
             )
+        self._refuse_unread(algo)
         by_objective = algo == "l-bfgs"  # the other solvers keep the command line's rule
         rule = {"stopwin": 0, "objwin": given("period", 10) + 1, "stopeps": given("delta", 1e-5)}
         return Options(
             algo=algo,
             rho1=0.0 if self.algorithm == "l2sgd" else given("c1", 0.0),
             rho2=2 * given("c2", 1.0),
+            svm_c=given("C", 100.0, "(0, 1e12]"),
             maxiter=given("max_iterations", 0),
             histsz=given("num_memories", 6, "[1, 1000]"),
             maxls=given("max_linesearch", 20, "[1, inf)"),
             nthread=None if self.n_jobs in (None, -1) else given("n_jobs", 1, "[1, 4096]"),
             **(rule if by_objective else {}),
         )
+
+    def _refuse_unread(self, algo: str) -> None:
+        unread = [name for name, option in _OPTIONS.items() if algo not in readers(option)]
+        unread += ["c1"] * (self.algorithm == "l2sgd")
+        if not SOLVERS[algo].remote:  # it trains every feature
+            unread.append("min_freq")
+            for name in ("all_possible_states", "all_possible_transitions"):
+                if getattr(self, name) not in (None, True):
+                    raise OptionError(f"{algo} trains every feature, so {name} cannot be False")
+        for name in unread:
+            if getattr(self, name):
+                raise OptionError(
+                    f"{name} has no effect on {self.algorithm or 'lbfgs'}; leave it out"
+                )
 
     def _allowed(
         self, corpus: Corpus, model: Parameters, observations: Vocabulary

@@ -50,19 +50,34 @@ class Report:
     """
 
     scheme: str
-    labels: dict[str, Counts]  # tokens, by label
-    entities: dict[str, Counts]  # by type
-    cells: Array  # int64 [n, 3]: gold, predicted and count, for those of `confusion` that are not 0
+    _labels: dict[str, Counts]
+    _entities: dict[str, Counts]
+    _cells: Array  # int64 [n, 3]: gold, predicted and count, where `confusion` is not 0
     sequences: int
     correct_sequences: int
-    strays: list[str]  # labels that count as outside, since they are no tags of the scheme
+    _strays: list[str]
     has_entities: bool  # false for labels that were found to be plain
+
+    @property
+    def labels(self) -> dict[str, Counts]:
+        """Tokens, by label. Like every list and dict here, it is the caller's own."""
+        return dict(self._labels)
+
+    @property
+    def entities(self) -> dict[str, Counts]:
+        """By type."""
+        return dict(self._entities)
+
+    @property
+    def strays(self) -> list[str]:
+        """Labels that count as outside, since they are no tags of the scheme."""
+        return list(self._strays)
 
     @property
     def confusion(self) -> Array:
         """int64 [gold, predicted], both in the order of `labels`."""
         matrix = np.zeros((len(self.labels), len(self.labels)), np.int64)
-        matrix[self.cells[:, 0], self.cells[:, 1]] = self.cells[:, 2]
+        matrix[self._cells[:, 0], self._cells[:, 1]] = self._cells[:, 2]
         return matrix
 
     @property
@@ -105,7 +120,7 @@ class Report:
 
     def plot(self, path: Path) -> None:
         """Draw the confusion matrix, in the format that the file's extension names."""
-        plot_confusion(list(self.labels), self.cells, path)
+        plot_confusion(list(self.labels), self._cells, path)
 
     def summary(self) -> dict[str, Any]:
         """The figures that are not by label or type."""
@@ -122,14 +137,14 @@ class Report:
             "tokens": self.all_tokens.gold,
             "sequences": self.sequences,
             "scheme": self.scheme,
-            "strays": list(self.strays),
+            "strays": self.strays,
         }
 
     def as_dict(self) -> dict[str, Any]:
         """What `wapyti eval --json` prints. `confusion[gold][predicted]` leaves out zeros."""
         names = list(self.labels)
         confusion: dict[str, dict[str, int]] = {name: {} for name in names}
-        for gold, predicted, count in self.cells.tolist():
+        for gold, predicted, count in self._cells.tolist():
             confusion[names[gold]][names[predicted]] = count
         return {
             **self.summary(),

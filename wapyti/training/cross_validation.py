@@ -16,7 +16,7 @@ from wapyti.features.corpus import Corpus, take
 from wapyti.features.patterns import Patterns
 from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Monitor, Progress, log
-from wapyti.options import TUNABLE, Options, checked
+from wapyti.options import TUNABLE, Options, checked, unread
 from wapyti.training.assembly import Trained, assemble
 from wapyti.training.budget import check_memory
 from wapyti.training.data import (
@@ -87,6 +87,17 @@ class Search:
                 raise OptionError(f"the grid needs a list of values for {name}")
         self.grid = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         self.settings = [replace(options, **setting) for setting in self.grid]
+        for name, reason in unread(dict.fromkeys(grid, True), self.settings).items():
+            raise OptionError(f"the grid cannot vary {name}: {reason}")
+        if options.clip:
+            raise OptionError("--clip refines a model, and cross-validation starts from none")
+
+    def unread(self, given: Mapping[str, Any], refits: bool) -> dict[str, str]:
+        """Why, for each given option that makes no difference."""
+        reasons = {name: "the grid varies it" for name in given if name in self.grid[0]}
+        if self.options.compact and not refits:
+            reasons["compact"] = "no model is asked for"
+        return reasons | unread(given, self.settings)
 
     def run(self, source: Source, patterns: Patterns | None, cluster: str | None) -> Table:
         plans = [make_plan(patterns, None, options) for options in self.settings]  # each is checked

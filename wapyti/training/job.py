@@ -41,11 +41,17 @@ def run(job: Job, monitor: Monitor) -> Trained:
         able = [algo for algo, solver in SOLVERS.items() if getattr(solver, ability)]
         if getattr(job, name) is not None and options.algo not in able:
             raise OptionError(f"{name} works with {listed(able)}, not {options.algo}")
+    if options.clip and job.start is None and job.rstate is None:
+        raise OptionError(
+            "--clip keeps zero weights at zero, so it needs a model: give one with -m"
+        )
     if job.sstate is not None:
         check_output(job.sstate)
     saved = None if job.rstate is None else read_bytes(job.rstate)
     plan = make_plan(job.patterns, job.start, options)
     warn_of_kept_patterns(job.patterns, job.start)
+    if options.min_count > 1 and not plan.grow:
+        log.warning("warning: --min-count has no effect: without -p, no observation is added")
     log.info("* Load training data")
     with _prepare(job, plan, monitor) as (prepared, n_sequences):
         model, summary, devel = prepared.model, {"train": n_sequences}, None
