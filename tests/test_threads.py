@@ -1,14 +1,16 @@
 """Sharing a kernel's tasks among threads."""
 
 import os
+import subprocess
+import sys
 import time
 
-import numba
 import numpy as np
 import pytest
 
 from wapyti import capacity
 from wapyti.compiled import tasks
+from wapyti.compiled.machine import CHECKED
 from wapyti.compiled.threads import Team
 from wapyti.objectives.gradient.screening import _close_up
 from wapyti.objectives.gradient.uniform_pairs import COLUMNS, _total
@@ -33,8 +35,8 @@ def test_every_task_is_done_once(size):
 def serve_alone(kernel, n_tasks, *args):
     """As if only the last of three threads ever got a core. Returns whether the kernel raised."""
     queue, sleepers = tasks.make_queue(3), np.empty(3, np.int64)
-    kernel(queue, *args)
-    assert sleepers[: tasks.offer(queue, 3, n_tasks, sleepers)].tolist() == [1, 2]
+    kernel.record(queue[tasks.SEAT + tasks.RECORD :].ctypes.data, (queue, *args))
+    assert sleepers[: tasks.offer(queue, 3, 1, n_tasks, sleepers)].tolist() == [1, 2]
     tasks.serve(queue, 2, 0)
     return tasks.close(queue, 3)
 
@@ -48,15 +50,15 @@ def test_a_worker_replays_the_call_and_helps_the_other_seats():
 
 def test_an_idle_worker_waits_by_the_clock_and_then_sleeps():
     queue, sleepers = tasks.make_queue(2), np.empty(2, np.int64)
-    tasks.offer(queue, 2, 0, sleepers)
+    tasks.offer(queue, 2, 1, 0, sleepers)
     tasks.close(queue, 2)
     start = time.monotonic_ns()
     tasks.serve(queue, 1, 20_000_000)
     assert time.monotonic_ns() - start >= 20_000_000
-    assert tasks.offer(queue, 2, 0, sleepers) == 1
+    assert tasks.offer(queue, 2, 1, 0, sleepers) == 1
 
 
-@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="only then can a kernel raise")
+@pytest.mark.skipif(not CHECKED, reason="only then can a kernel raise")
 def test_a_failure_on_a_worker_is_reported():
     bounds, too_short = np.arange(4), np.zeros(1, np.int32)
     assert serve_alone(_close_up, 3, bounds, too_short, bounds, np.zeros(3, np.int64))
@@ -102,3 +104,10 @@ def test_the_default_team_fits_a_containers_quota(files, expected, tmp_path, mon
     monkeypatch.setattr(capacity, "_quota", capacity._quota.__wrapped__)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
     assert Team(None).size == expected
+
+
+def test_a_team_works_after_the_main_thread_has_ended():
+    code = "import threading; from wapyti.compiled.threads import Team\n"
+    code += "job = lambda: print(threading.main_thread().join(), Team(2).together(int, str))\n"
+    code += "threading.Thread(target=job).start()"
+    assert subprocess.check_output([sys.executable, "-c", code]) == b"None [0, '']\n"

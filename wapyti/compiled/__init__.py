@@ -1,1 +1,1 @@
-"""What kernels are built from: decorators, their disk cache, vectors and threads."""
+"""How kernels are built, stored, called and shared between threads."""

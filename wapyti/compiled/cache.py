@@ -1,80 +1,145 @@
-"""A disk cache for compiled kernels.
+"""Machine code for a kernel: from this process, from disk, or else compiled and stored.
 
-numba's own cache keeps running stale code when a kernel calls into a file that changed, lets
-concurrent first runs mix up its index, and loads the whole compiler to read one entry. Here each
-kernel and signature has its own file, named by all that its machine code depends on.
+A file is a digest of the rest, a line with the CPython symbols that the code uses, and the object
+code. Its name is the kernel's and its fingerprint.
 """
 
-import fcntl
 import hashlib
-import logging
 import os
-import pickle
-import re
-import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as llvm
-import numba
-from numba.core import serialize
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from wapyti.compiled.fingerprint import fingerprint
+from wapyti.compiled.machine import load
+from wapyti.compiled.signature import Signature
+from wapyti.monitor import log
 
-PACKAGE = Path(__file__).parent.parent
-log = logging.getLogger("wapyti")
+DIGEST_BYTES = 32
+MOST_BYTES = 1 << 25  # in a folder: about twenty releases' kernels. The least recently used go
+LOCK_SECONDS = 60  # after which another process's compiling is not waited for
+
+_entries: dict[str, int] = {}
+_durations: list[float] = []
+_lock = threading.RLock()
 
 
-class CachedKernel(CPUDispatcher):
-    """A numba function that looks on disk before it compiles."""
+def machine_code(function: Callable[..., Any], signature: Signature | None) -> int:
+    """The address of its entry. Without a signature, it is a C function of 64-bit integers."""
+    name = f"{function.__name__}-{fingerprint(function, signature)}"
+    with _lock:
+        if name not in _entries:
+            names, _, code = (_read(name) or _compile(function, signature, name)).partition(b"\n")
+            _entries[name] = load(code, name, names.decode().split())
+        return _entries[name]
 
-    def compile(self, sig: Any) -> Any:
-        with global_compiler_lock:
-            if tuple(sig) not in self.overloads:
-                name = self._file_name(sig)
-                if not self._load(name):
-                    self._build(name, sig)
-            return self.overloads[tuple(sig)].entry_point
 
-    def _compilation_chain_init_hook(self) -> None:
-        """numba would search all packages for its plug-ins. It does that anyway if it compiles."""
+def seconds_compiling() -> float:
+    """All the time that this process has spent on it so far."""
+    return sum(_durations)
 
-    def _file_name(self, sig: Any) -> str:
-        module = self.py_func.__module__
-        host = self.targetctx.codegen().magic_tuple()
-        key = (module, str(sig), host, sys.version, numba.__version__, numba.config.BOUNDSCHECK)
-        digest = hashlib.sha256(repr(key).encode() + _sources_digest(module)).hexdigest()
-        return f"{self.py_func.__name__}-{digest[:24]}.kernel"
 
-    def _load(self, name: str) -> bool:
-        for folder in _folders():
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                stored = pickle.loads((folder / name).read_bytes())
-                self.add_overload(CompileResult._rebuild(self.targetctx, *stored))
-                return True
-        return False
+def share_kernels(folder: Path) -> None:
+    """Copy the kernels that this process has used, for all users to read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(folder.stat().st_mode | 0o555)
+    for name in _entries:
+        if content := _read(name):
+            _write(folder, name, content)
 
-    def _build(self, name: str, sig: Any) -> None:
-        with _locked_folder() as folder:
-            if self._load(name):  # another first run built it while this one waited
-                return
+
+def folders() -> Iterator[Path]:
+    """Where kernels may be kept, best first. `wapyti compile` fills the machine's folder."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        yield Path(chosen, "wapyti")
+        return
+    import platformdirs
+
+    yield platformdirs.user_cache_path("wapyti", False)
+    if not os.environ.get("XDG_CACHE_HOME"):
+        yield platformdirs.site_cache_path("wapyti", False)
+    if hasattr(os, "getuid"):  # for users without a home
+        import tempfile
+
+        with suppress(OSError):
+            private = Path(tempfile.gettempdir(), f"wapyti-{os.getuid()}")
+            private.mkdir(mode=0o700, exist_ok=True)
+            status = private.lstat()
+            if status.st_uid == os.getuid() and not status.st_mode & 0o022:  # kernels are code
+                yield private
+
+
+def _read(name: str) -> bytes | None:
+    for folder in folders():
+        with suppress(OSError):
+            stored = (folder / f"{name}.kernel").read_bytes()
+            if stored[:DIGEST_BYTES] == _digest(name, stored[DIGEST_BYTES:]):
+                return stored[DIGEST_BYTES:]
+    return None
+
+
+def _digest(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()
+
+
+def _compile(function: Callable[..., Any], signature: Signature | None, name: str) -> bytes:
+    began, folder = time.perf_counter(), _writable_folder()
+    with _shared_work(folder, name):
+        if not (content := _read(name)):  # another first run may have built it meanwhile
             _announce(folder)
-            super().compile(sig)
+            from wapyti.compiled.build.objects import build_object
+
+            code, python_names = build_object(function, signature, name)
+            content = " ".join(python_names).encode() + b"\n" + code
+            with suppress(OSError):  # a full disk costs the cache, not the job
+                if folder:
+                    _write(folder, name, content)
+    _durations.append(time.perf_counter() - began)
+    return content
+
+
+def _writable_folder() -> Path | None:
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
+
+
+@contextmanager
+def _shared_work(folder: Path | None, name: str) -> Iterator[None]:
+    """Make first runs wait for each other. It only saves time, so a lock that fails is let be."""
+    from filelock import FileLock
+
+    with ExitStack() as held:
+        with suppress(OSError, NotImplementedError):
             if folder:
-                result = self.overloads[tuple(sig)]._replace(type_annotation="")
-                # numba also stores the IR, and reads it all back to learn one name.
-                entry = result.fndesc.llvm_cpython_wrapper_name
-                stub = f'define void @"{entry}"() {{ ret void }}'
-                result.library._shared_module = llvm.parse_assembly(stub)
-                draft = folder / "draft"
-                with suppress(OSError):  # a full disk costs the cache, not the job
-                    draft.write_bytes(serialize.dumps(result._reduce()))
-                    draft.replace(folder / name)
+                held.enter_context(FileLock(folder / f"{name[-1]}.lock", LOCK_SECONDS))
+        yield
+
+
+def _write(folder: Path, name: str, content: bytes) -> None:
+    draft = folder / f"{name}.{os.getpid()}.kernel"
+    draft.write_bytes(_digest(name, content) + content)
+    draft.chmod(0o644)  # an image is often warmed by one user and run by another
+    draft.replace(folder / f"{name}.kernel")
+    _prune(folder)
+
+
+@cache
+def _prune(folder: Path) -> None:
+    files = [(path.stat(), path) for path in folder.glob("*.kernel")]
+    files.sort(key=lambda file: max(file[0].st_atime, file[0].st_mtime), reverse=True)
+    size = 0
+    for status, path in files:
+        size += status.st_size
+        if size > MOST_BYTES:
+            path.unlink(missing_ok=True)
 
 
 @cache
@@ -85,47 +150,10 @@ def _announce(folder: Path | None) -> None:
         log.warning("* Compile kernels (set NUMBA_CACHE_DIR to a writable folder to keep them)")
 
 
-@cache
-def _source(module: str) -> tuple[bytes, list[str]]:
-    """The digest of one of our modules, and the modules of ours that it imports."""
-    text = (PACKAGE.parent / (module.replace(".", "/") + ".py")).read_bytes()
-    imports = re.findall(rb"\nfrom (wapyti\.[\w.]+) import", text)
-    return hashlib.sha256(text).digest(), [name.decode() for name in imports]
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()  # the thread that held it is not in the child
 
 
-@cache
-def _sources_digest(module: str) -> bytes:
-    digest, imports = _source(module)
-    return hashlib.sha256(digest + b"".join(map(_sources_digest, imports))).digest()
-
-
-def _folders() -> Iterator[Path]:
-    """Where kernels may be kept, best first."""
-    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        yield Path(chosen, "wapyti")
-        return
-    yield PACKAGE / "__pycache__" / "kernels"
-    yield Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "wapyti")
-    with suppress(OSError):
-        shared = Path(tempfile.gettempdir(), f"wapyti-{os.getuid()}")
-        shared.mkdir(mode=0o700, exist_ok=True)
-        status = shared.lstat()
-        if status.st_uid == os.getuid() and not status.st_mode & 0o022:  # kernels are code
-            yield shared
-
-
-@contextmanager
-def _locked_folder() -> Iterator[Path | None]:
-    """The first writable folder, held so that concurrent first runs share the work."""
-    for folder in _folders():
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            lock = (folder / "lock").open("w")
-        except OSError:
-            continue
-        with lock:
-            with suppress(OSError):  # some network file systems have no locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
-            yield folder
-        return
-    yield None
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

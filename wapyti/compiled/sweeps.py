@@ -1,307 +1,57 @@
 """Products of a vector with rows of a matrix: the inner loops of the whole engine.
 
-Each keeps a tile of the result in registers while it runs down the rows. The number of registers
-must be known when compiling and the width is not, so several tile sizes are emitted and chosen
-among at run time. `out` is 1-D, and its length, a multiple of LANES, is the width.
+Each keeps a tile of the result in registers while it runs down the rows. `out` is 1-D, and its
+length, a multiple of LANES, is the width.
 """
 
-import math
-from collections.abc import Callable
-from typing import Any
+from wapyti.compiled.jit import Array, primitive
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
-from wapyti.compiled.scalar import I64, address, emit_prefetch
-from wapyti.compiled.simd import (
-    LANES,
-    add,
-    broadcast,
-    constant,
-    larger,
-    magnitude,
-    multiply,
-    shuffle,
-    subtract,
-)
-
-TILE_BYTES = 256  # eight AVX2 registers
-ROWS_AHEAD = 16  # rows asked for before they are needed
+ROWS_AHEAD = 16  # rows that `add_moments` asks for before they are needed
 
 
-class _Emitter:
-    """Emits code that reads an intrinsic's arguments, which it names by position."""
-
-    def __init__(self, context: Any, builder: Any, sig: Any, args: Any) -> None:
-        self.context, self.builder, self.kinds, self.args = context, builder, sig.args, args
-        self.item = context.get_value_type(sig.args[0].dtype)
-        self.tile = TILE_BYTES * 8 // sig.args[0].dtype.bitwidth
-
-    def length(self, arg: int, axis: int = 0) -> Any:
-        array = self.context.make_array(self.kinds[arg])(self.context, self.builder, self.args[arg])
-        return self.builder.extract_value(array.shape, axis)
-
-    def pointer(self, arg: int, index: list[Any], lanes: int) -> Any:
-        first = address(self.context, self.builder, self.kinds[arg], self.args[arg], index, lanes)
-        return self.builder.bitcast(first, ir.VectorType(self.item, lanes).as_pointer())
-
-    def vector(self, arg: int, index: list[Any], lanes: int) -> Any:
-        return self.builder.load(self.pointer(arg, index, lanes), align=4)
-
-    def scalar(self, arg: int, index: Any) -> Any:
-        kind = self.kinds[arg]
-        x = self.builder.load(address(self.context, self.builder, kind, self.args[arg], [index], 1))
-        wanted = types.int64 if isinstance(kind.dtype, types.Integer) else self.kinds[0].dtype
-        return self.context.cast(self.builder, x, kind.dtype, wanted)
-
-    def sweep(
-        self,
-        count: Any,
-        pick: Callable[[Any], tuple[Any, Any]],
-        step: Callable[[Any, Any, Any, Any], Any],
-        start: float | None,
-        merge: Callable[..., Any] | None = None,
-        column: Any = None,
-    ) -> None:
-        """out = fold of step(total, factor, matrix[row], at) over (row, factor) = pick(k).
-
-        Arguments 0 and 1 are `out` and `matrix`. The fold begins at `start`, or at `out` if that
-        is None. With `merge`, narrow tiles run two chains, to hide the latency of each step.
-        """
-        builder = self.builder
-
-        def tile(at: Any, width: int) -> None:
-            pieces = [
-                (builder.add(at, I64(offset)), min(2 * LANES, width - offset))
-                for offset in range(0, width, 2 * LANES)
-            ]
-            chains = [
-                [self.total(where, lanes, start or 0.0 if i else start) for where, lanes in pieces]
-                for i in range(2 if merge and 2 * width <= self.tile else 1)
-            ]
-
-            def advance(k: Any, totals: list[Any]) -> None:
-                row, factor = pick(k)
-                for total, (where, lanes) in zip(totals, pieces, strict=True):
-                    source = where if column is None else builder.add(where, column)
-                    x = self.vector(1, [row, source], lanes)
-                    scale = broadcast(builder, factor, lanes)
-                    builder.store(step(builder.load(total), scale, x, where), total)
-
-            stride = I64(len(chains))
-            even = builder.sub(count, builder.urem(count, stride))
-            with cgutils.for_range_slice(builder, I64(0), even, stride) as (k, _):
-                for i, totals in enumerate(chains):
-                    advance(builder.add(k, I64(i)), totals)
-            with builder.if_then(builder.icmp_signed("<", even, count)):
-                advance(even, chains[0])
-            for i, (where, lanes) in enumerate(pieces):
-                results = [builder.load(totals[i]) for totals in chains]
-                result = merge(builder, *results) if merge and len(results) > 1 else results[0]
-                builder.store(result, self.pointer(0, [where], lanes), align=4)
-
-        self._each_tile(tile)
-
-    def total(self, where: Any, lanes: int, start: float | None) -> Any:
-        kind = ir.VectorType(self.item, lanes)
-        first = self.vector(0, [where], lanes) if start is None else constant(kind, start)
-        return cgutils.alloca_once_value(self.builder, first)
-
-    def _each_tile(self, tile: Callable[[Any, int], None]) -> None:
-        """Cover the width with whole tiles, then with narrow ones, of which few sizes suffice."""
-        builder, width, narrow = self.builder, self.length(0), 4 * LANES
-        covered = builder.and_(width, I64(-self.tile if self.tile > narrow else 0))
-        if self.tile > narrow:
-            with cgutils.for_range_slice(builder, I64(0), covered, I64(self.tile)) as (at, _):
-                tile(at, self.tile)
-        self.narrow_tiles(covered, width, narrow, tile)
-
-    def narrow_tiles(
-        self, start: Any, width: Any, narrow: int, tile: Callable[[Any, int], None]
-    ) -> None:
-        builder = self.builder
-        with cgutils.for_range_slice(builder, start, width, I64(narrow)) as (at, _):
-            whole, done = builder.append_basic_block(), builder.append_basic_block()
-            switch = builder.switch(builder.sub(width, at), whole)
-            for lanes in range(LANES, narrow + 1, LANES):
-                block = whole if lanes == narrow else builder.append_basic_block()
-                if block is not whole:
-                    switch.add_case(I64(lanes), block)
-                builder.position_at_end(block)
-                tile(at, lanes)
-                builder.branch(done)
-            builder.position_at_end(done)
-
-    def multiply_add(self, total: Any, factor: Any, x: Any, _: Any) -> Any:
-        return add(self.builder, total, multiply(self.builder, factor, x))
-
-
-def _emitting(emit: Callable[[_Emitter], None]) -> Callable[..., None]:
-    return lambda context, builder, sig, args: emit(_Emitter(context, builder, sig, args))
-
-
-@intrinsic
-def add_rows(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, column: Any) -> Any:
+@primitive
+def add_rows(out: Array, matrix: Array, rows: Array, factors: Array, n: int, column: int) -> None:
     """out += factors[k] * matrix[rows[k], column:] for k < n, in that order."""
 
-    def emit(e: _Emitter) -> None:
-        def pick(k: Any) -> tuple[Any, Any]:
-            return e.scalar(2, k), e.scalar(3, k)
 
-        e.sweep(e.args[4], pick, e.multiply_add, None, column=e.args[5])
-
-    return types.void(out, matrix, rows, factors, types.int64, types.int64), _emitting(emit)
-
-
-@intrinsic
-def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, slots: Any) -> Any:
+@primitive
+def add_picked(
+    out: Array, matrix: Array, ids: Array, first: int, end: int, slots: Array | None
+) -> None:
     """out += matrix[slots[ids[k]]] for first <= k < end, or matrix[ids[k]] if slots is None.
 
     The rows are added in that order, except for float32 through `slots`.
     """
 
-    def emit(e: _Emitter) -> None:
-        def pick(k: Any) -> tuple[Any, Any]:
-            row = e.scalar(2, e.builder.add(k, e.args[3]))
-            return row if slots == types.none else e.scalar(5, row), e.item(1)
 
-        def step(total: Any, _: Any, x: Any, at: Any) -> Any:
-            return add(e.builder, total, x)
-
-        merge = add if out.dtype == types.float32 and slots != types.none else None
-        e.sweep(e.builder.sub(e.args[4], e.args[3]), pick, step, None, merge)
-
-    return types.void(out, matrix, ids, types.int64, types.int64, slots), _emitting(emit)
-
-
-@intrinsic
-def add_moments(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, inv: Any) -> Any:
+@primitive
+def add_moments(
+    out: Array, matrix: Array, rows: Array, factors: Array | None, n: int, inv: float
+) -> None:
     """out += [x r, x^2 |r| (1 - inv |r|)] for k < n, with r = matrix[rows[k]] and x = factors[k].
 
     `out` is twice as wide as the matrix. If `factors` is None, x is 1.
     """
 
-    def emit(e: _Emitter) -> None:
-        b, width = e.builder, e.length(1, 1)
-        last, inverse = b.sub(e.length(2), I64(1)), broadcast(b, e.args[5], LANES)
 
-        def tile(at: Any, lanes: int) -> None:
-            columns = [b.add(at, I64(c)) for c in range(0, lanes, LANES)]
-            places = [*columns, *(b.add(c, width) for c in columns)]
-            totals = [e.total(place, LANES, None) for place in places]
-            with cgutils.for_range(b, e.args[4]) as loop:
-                ahead = b.add(loop.index, I64(ROWS_AHEAD))
-                later = e.scalar(2, b.select(b.icmp_signed("<", ahead, last), ahead, last))
-                for c in columns[:1] + columns[1:][-1:]:  # the first and the last
-                    emit_prefetch(b, e.pointer(1, [later, c], LANES))
-                row = e.scalar(2, loop.index)
-                for c, first, second in zip(columns, totals, totals[len(columns) :], strict=False):
-                    r = e.vector(1, [row, c], LANES)
-                    size = magnitude(b, r)
-                    rest = subtract(b, constant(r.type, 1.0), multiply(b, size, inverse))
-                    if factors != types.none:
-                        x = broadcast(b, e.scalar(3, loop.index), LANES)
-                        r, size = multiply(b, r, x), multiply(b, size, multiply(b, x, x))
-                    b.store(add(b, b.load(first), r), first)
-                    b.store(e.multiply_add(b.load(second), size, rest, c), second)
-            for place, total in zip(places, totals, strict=True):
-                b.store(b.load(total), e.pointer(0, [place], LANES), align=4)
-
-        e.narrow_tiles(I64(0), width, 4 * LANES, tile)
-
-    return types.void(out, matrix, rows, factors, types.int64, out.dtype), _emitting(emit)
-
-
-@intrinsic
-def sum_outer(_: Any, out: Any, left: Any, right: Any, rows: Any, n: Any, low: Any) -> Any:
+@primitive
+def sum_outer(out: Array, left: Array, right: Array, rows: Array, n: int, low: int) -> None:
     """out[p * width + c] = sum of left[r, low + p] * right[r, c] over r in rows[:n].
 
-    `width` is right's. A step takes four values of p, so that each load serves several products.
+    `width` is right's.
     """
 
-    def emit(e: _Emitter) -> None:
-        b, width = e.builder, e.length(2, 1)
-        height = b.udiv(e.length(0), width)
-        last = b.sub(height, I64(1))
 
-        def tile(at: Any, lanes: int) -> None:
-            columns = [b.add(at, I64(c)) for c in range(0, lanes, LANES)]
-            with cgutils.for_range_slice(b, I64(0), height, I64(4)) as (first, _):
-                ps = [b.add(first, I64(i)) for i in range(4)]  # past the end, repeat the last
-                ps = [b.select(b.icmp_signed("<", p, last), p, last) for p in ps]
-                totals = [[e.total(c, LANES, 0.0) for c in columns] for _ in ps]
-                with cgutils.for_range(b, e.args[4]) as loop:
-                    row = e.scalar(3, loop.index)
-                    xs = [e.vector(2, [row, c], LANES) for c in columns]
-                    for p, mine in zip(ps, totals, strict=True):
-                        one = e.vector(1, [row, b.add(p, e.args[5])], 1)
-                        factor = shuffle(b, one, one, [0] * LANES)
-                        for x, total in zip(xs, mine, strict=True):
-                            b.store(e.multiply_add(b.load(total), factor, x, at), total)
-                for p, mine in zip(ps, totals, strict=True):
-                    for c, total in zip(columns, mine, strict=True):
-                        where = e.pointer(0, [b.add(b.mul(p, width), c)], LANES)
-                        b.store(b.load(total), where, align=4)
-
-        e.narrow_tiles(I64(0), width, 3 * LANES, tile)
-
-    return types.void(out, left, right, rows, types.int64, types.int64), _emitting(emit)
-
-
-@intrinsic
-def vector_matrix(_: Any, out: Any, matrix: Any, vector: Any, n: Any) -> Any:
+@primitive
+def vector_matrix(out: Array, matrix: Array, vector: Array, n: int) -> None:
     """out[c] = sum of vector[p] * matrix[p, c] for p < n."""
 
-    def emit(e: _Emitter) -> None:
-        e.sweep(e.args[3], lambda p: (p, e.scalar(2, p)), e.multiply_add, 0.0, add)
 
-    return types.void(out, matrix, vector, types.int64), _emitting(emit)
-
-
-@intrinsic
-def max_plus(_: Any, out: Any, matrix: Any, vector: Any, rows: Any, extra: Any) -> Any:
+@primitive
+def max_plus(out: Array, matrix: Array, vector: Array, rows: Array, extra: Array) -> None:
     """out[c] = max of vector[p] + (matrix[p, c] + extra[c]) for p in rows."""
 
-    def emit(e: _Emitter) -> None:
-        def pick(k: Any) -> tuple[Any, Any]:
-            p = e.scalar(3, k)
-            return p, e.scalar(2, p)
 
-        def step(best: Any, before: Any, x: Any, at: Any) -> Any:
-            score = add(e.builder, x, e.vector(4, [at], x.type.count))
-            return larger(e.builder, add(e.builder, before, score), best)
-
-        e.sweep(e.length(3), pick, step, -math.inf, larger)
-
-    return types.void(out, matrix, vector, rows, extra), _emitting(emit)
-
-
-@intrinsic
-def matrix_vector(_: Any, out: Any, matrix: Any, vector: Any) -> Any:
-    """out[p] = sum of matrix[p, c] * vector[c], for a square matrix. LANES rows at a time."""
-
-    def emit(e: _Emitter) -> None:
-        b, width = e.builder, e.length(0)
-        with cgutils.for_range_slice(b, I64(0), width, I64(LANES)) as (p, _):
-            zero = constant(ir.VectorType(e.item, LANES), 0.0)
-            totals = [cgutils.alloca_once_value(b, zero) for _ in range(LANES)]
-            with cgutils.for_range_slice(b, I64(0), width, I64(LANES)) as (c, _):
-                factor = e.vector(2, [c], LANES)
-                for i, total in enumerate(totals):
-                    x = e.vector(1, [b.add(p, I64(i)), c], LANES)
-                    b.store(e.multiply_add(b.load(total), factor, x, c), total)
-            # Three rounds of pairwise sums leave row i's total in lane i. Neighbouring lanes
-            # go last, since LLVM sums those with a slow instruction.
-            sums = [b.load(total) for total in totals]
-            for bit in (4, 2, 1):
-                kept = [i + LANES * bool(i & bit) for i in range(LANES)]
-                moved = [i ^ bit for i in kept]
-                sums = [
-                    add(b, shuffle(b, x, y, kept), shuffle(b, x, y, moved))
-                    for x, y in zip(sums[:bit], sums[bit:], strict=True)
-                ]
-            b.store(sums[0], e.pointer(0, [p], LANES), align=4)
-
-    return types.void(out, matrix, vector), _emitting(emit)
+@primitive
+def matrix_vector(out: Array, matrix: Array, vector: Array) -> None:
+    """out[p] = sum of matrix[p, c] * vector[c], for a square matrix."""

@@ -4,18 +4,60 @@ Work is cut into tasks that depend on the data alone, and each task writes its o
 bits are the same for any number of threads.
 """
 
+import os
+import threading
+import weakref
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from wapyti.capacity import cores
-from wapyti.compiled.jit import Array
-from wapyti.compiled.tasks import close, lone_queue, make_queue, offer, serve
+from wapyti.compiled.jit import Array, Kernel
+from wapyti.compiled.tasks import RECORD, SEAT, close, lone_queue, make_queue, offer, serve
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+    from queue import SimpleQueue
 
 PATIENCE = 2_000_000  # nanoseconds before an idle worker goes to sleep
+
+
+class Pool:
+    """Threads that start with the first job, and end when the pool is dropped.
+
+    The standard library's pool takes no job once the main thread has ended.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size, self._process = size, 0
+
+    def submit(self, job: Callable[..., Any], *args: Any) -> "Future[Any]":
+        from concurrent.futures import Future
+        from queue import SimpleQueue
+
+        if self._process != os.getpid():  # also after a fork, which keeps no thread
+            self._jobs: SimpleQueue[Any] = SimpleQueue()
+            self._process = os.getpid()
+            weakref.finalize(self, self._jobs.put, None).atexit = False
+            for _ in range(self._size):
+                threading.Thread(target=_work, args=[self._jobs], daemon=True).start()
+        future: Future[Any] = Future()
+        self._jobs.put((future, job, args))
+        return future
+
+
+def _work(jobs: "SimpleQueue[Any]") -> None:
+    while item := jobs.get():
+        future, job, args = item
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job(*args))
+            except BaseException as error:
+                future.set_exception(error)
+        del item, future, job, args  # they may hold the pool
+    jobs.put(None)  # for the next thread
 
 
 class Team:
@@ -26,11 +68,17 @@ class Team:
 
     def __init__(self, size: int | None) -> None:
         self.size = size or cores()
-        self._pool = ThreadPoolExecutor(max(1, self.size - 1))
+        self._pool = Pool(self.size - 1)
 
     @cached_property
     def _queue(self) -> Array:
         return make_queue(self.size)
+
+    @cached_property
+    def _records(self) -> range:
+        """The address of each seat's record."""
+        first = self._queue.ctypes.data + 8 * RECORD
+        return range(first, first + self._queue.nbytes, 8 * SEAT)
 
     def run(
         self, kernel: Callable[..., Any], n_tasks: int, *args: Any, each: Sequence[Any] = ()
@@ -44,10 +92,11 @@ class Team:
             kernel(lone_queue(0, n_tasks), *args, *each[:1])
             return
         queue, sleepers = self._queue, np.empty(n_seats, np.int64)
+        n_records = n_seats - 1 if each else 1
+        for seat in range(1, n_records + 1):
+            cast(Kernel, kernel).record(self._records[seat], (queue, *args, *each[seat : seat + 1]))
         try:
-            for seat in range(1, n_seats if each else 2):
-                kernel(queue, *args, *each[seat : seat + 1])  # only recorded
-            for i in range(offer(queue, n_seats, n_tasks, sleepers)):
+            for i in range(offer(queue, n_seats, n_records, n_tasks, sleepers)):
                 self._pool.submit(serve, queue, sleepers[i], PATIENCE)
             kernel(queue, *args, *each[:1])
         finally:

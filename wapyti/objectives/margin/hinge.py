@@ -9,9 +9,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
-from wapyti.compiled.jit import Array, helper, inline, kernel
+from wapyti.compiled.jit import Array, by_type, helper, inline, kernel
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.errors import DataError
@@ -41,22 +40,8 @@ class _Decoded(NamedTuple):
     stuck: Array  # [sequences]: the position from which no path is legal, or -1
 
 
-def _by_layout(for_blocks: Any, for_histories: Any) -> Any:
-    """A compiled function that is chosen by the type of its first argument."""
-
-    def either(*args: Any) -> None:
-        raise TypeError("only compiled code can call this")
-
-    @overload(either, jit_options={"forceinline": True})
-    def choose(*args):  # type: ignore[no-untyped-def]  # numba compares the two signatures
-        chosen = for_blocks if args[0].instance_class is BlockLayout else for_histories
-        return lambda *args: chosen(*args)
-
-    return either
-
-
-_score = _by_layout(score_blocks, score_histories)
-_add_features = _by_layout(add_block_features, add_history_features)
+_score = by_type({BlockLayout: score_blocks, HistoryLayout: score_histories})
+_add_features = by_type({BlockLayout: add_block_features, HistoryLayout: add_history_features})
 
 
 @helper
