@@ -81,6 +81,7 @@ MISREAD = {
     "headings in joined files": (2 * (b"word shape tag\n" + CLEAN), TWO, "1: .*--skip"),
     "German headings": (b"Wort Gestalt Etikett\n" + CLEAN, TWO, "1: .*--skip"),
     "a title": (b"Our corpus as of March\n\n" + CLEAN, TWO, "1: .*--skip"),
+    "a title in one cell": (b"TEST SET\t\n\t\n" + PAIRS, ONE, "1: .*--skip"),
     "a short title": (b"Corpus\n" + CLEAN, TWO, "1: .*--skip"),
     "comments": (opened(CLEAN, b"# sent_id = %d"), TWO, "1: .*--skip"),
     "comments as wide as rows": (opened(CLEAN, b"# sentence %d"), TWO, "1: .*--skip"),

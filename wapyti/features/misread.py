@@ -182,7 +182,8 @@ class _Rows:
         alone = first & (count == 1)
         if name in headings and name.lower() != b"pos" and self.n_rows >= 1 / RARE:
             return alone
-        return self._unlike(alone) & ((totals == 1).sum() == 1) & (self.n_rows >= 1 / RARE)
+        untabbed = (self.cells == 1) & (self.count[self.cells == 1].sum() == 1)
+        return (self._unlike(alone) | (alone & untabbed)) & (self.n_rows >= 1 / RARE)
 
     def _cut(self) -> Array:
         last = self.tally.unterminated
