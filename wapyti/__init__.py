@@ -16,6 +16,7 @@ from wapyti.errors import (
 )
 
 if TYPE_CHECKING:
+    from wapyti.api.arrays import best_path, log_partition, marginals, nbest_paths
     from wapyti.api.functions import cross_validate, load, train
     from wapyti.api.inspection import explain, info
     from wapyti.api.model import Model
@@ -39,6 +40,7 @@ __all__ = [
     "SequenceLabeler",
     "SequenceSegmenter",
     "WapytiError",
+    "best_path",
     "compare",
     "compare_files",
     "cross_validate",
@@ -47,6 +49,9 @@ __all__ = [
     "explain",
     "info",
     "load",
+    "log_partition",
+    "marginals",
+    "nbest_paths",
     "plot_training",
     "train",
 ]
@@ -57,6 +62,7 @@ _HOMES = {
     "Model": "api.model",
     "SequenceLabeler": "estimators.labeler",
     "SequenceSegmenter": "estimators.segmenter",
+    "best_path": "api.arrays",
     "compare": "evaluation.comparison",
     "compare_files": "evaluation.comparison",
     "cross_validate": "api.functions",
@@ -65,6 +71,9 @@ _HOMES = {
     "explain": "api.inspection",
     "info": "api.inspection",
     "load": "api.functions",
+    "log_partition": "api.arrays",
+    "marginals": "api.arrays",
+    "nbest_paths": "api.arrays",
     "plot_training": "plots",
     "train": "api.functions",
 }
