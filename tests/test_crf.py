@@ -114,8 +114,8 @@ def test_predictions_can_be_cross_validated():
 
 def test_size_is_that_of_the_saved_model(tmp_path):
     crf = wapyti.CRF(max_iterations=5).fit(X, Y)
-    crf.model_.save(tmp_path / "m")
-    assert crf.size_ == (tmp_path / "m").stat().st_size
+    crf.save(tmp_path / "m.crfsuite")
+    assert crf.size_ == (tmp_path / "m.crfsuite").stat().st_size
 
 
 def test_an_error_names_the_bad_item():

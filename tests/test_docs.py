@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     "cli",
+    "compat",
     "estimators",
     "api",
     "inspection",
@@ -29,6 +30,7 @@ LAYERS = [
     "features",
     "lattice",
     "compiled",
+    "recipes",
     "monitor capacity options kinds",
     "files algorithms",
     "limits errors",

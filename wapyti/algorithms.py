@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
+ONLINE_ITERATIONS = 100  # of ap, pa and arow, unless maxiter is given
 
 
 class Solver(NamedTuple):
@@ -11,7 +12,8 @@ class Solver(NamedTuple):
     types: tuple[str, ...] = TYPES
     dense_bytes: int = 0  # per feature, if it holds them all and not just the free ones
     resumes: bool = False  # from a saved state, which its module's `check_state` vets
-    remote: bool = False  # it needs only an Objective, which may be a cluster's or restricted
+    remote: bool = False  # it needs only an Objective, which may be a cluster's
+    restricts: bool = False  # it takes a Restricted objective
     warm: bool = False  # a start near the optimum saves it iterations
 
     @property
@@ -23,20 +25,30 @@ class Solver(NamedTuple):
 _LIKELIHOOD = ("partial", "rho1", "stopwin")
 _RPROP = ("me", *_LIKELIHOOD, "rho2", "stpmin", "stpmax", "stpinc", "stpdec", "cutoff")
 
+
+def _online(*own: str) -> Solver:
+    options = ("me", "stopwin", "stoploss", "no_average", *own)
+    return Solver("online", options, ("maxent", "crf"), dense_bytes=8, restricts=True)
+
+
 SOLVERS = {
     "l-bfgs": Solver(
         "lbfgs",
-        ("me", *_LIKELIHOOD, "rho2", "objwin", "clip", "histsz", "maxls"),
+        ("me", *_LIKELIHOOD, "rho2", "objwin", "clip", "histsz", "maxls", "gradeps"),
         resumes=True,
         remote=True,
+        restricts=True,
         warm=True,
     ),
     "sgd-l1": Solver("sgd", ("me", *_LIKELIHOOD, "eta0", "alpha"), dense_bytes=9),
     "bcd": Solver("bcd", (*_LIKELIHOOD, "rho2", "kappa"), ("crf",), dense_bytes=5, warm=True),
-    "rprop": Solver("rprop", _RPROP, resumes=True, remote=True),
-    "rprop+": Solver("rprop", _RPROP, resumes=True, remote=True),
-    "rprop-": Solver("rprop", _RPROP, resumes=True, remote=True),
+    "rprop": Solver("rprop", _RPROP, resumes=True, remote=True, restricts=True),
+    "rprop+": Solver("rprop", _RPROP, resumes=True, remote=True, restricts=True),
+    "rprop-": Solver("rprop", _RPROP, resumes=True, remote=True, restricts=True),
     "svm": Solver("svm", ("me", "svm_c", "epsilon"), ("maxent", "crf"), dense_bytes=32),
+    "ap": _online(),
+    "pa": _online("pa_type", "pa_c", "unit_margin"),
+    "arow": _online("variance", "gamma"),
 }
 
 

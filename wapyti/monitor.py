@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wapyti.files import Path
 
@@ -47,6 +47,9 @@ class Monitor:
     def counting(self, unit: str, total: int | None) -> AbstractContextManager[Advance]:
         """Around a loop that `interrupted` can end early without loss."""
         return nullcontext(int)
+
+    def measured(self, squares: float, held_out: Any) -> None:
+        """Before each report: |w|^2, and the labels found for the development set, or None."""
 
     def report(self, progress: Progress) -> None:
         log.info("%s", progress)

@@ -15,6 +15,7 @@ SCHEMES = ("auto", *CONSTRAINTS, "plain")  # how labels mark entities
 TUNABLE = (  # what cross-validation may vary, since it leaves the features as they are
     *("algo", "maxiter", "rho1", "rho2", "objwin", "stopwin", "stopeps", "histsz", "eta0", "alpha"),
     *("kappa", "stpmin", "stpmax", "stpinc", "stpdec", "svm_c", "epsilon", "min_count"),
+    *("pa_type", "pa_c", "variance", "gamma"),
 )
 
 
@@ -44,6 +45,7 @@ class Options:
     clip: bool = _option(False, bool, "l-bfgs: keep zero weights at zero.")
     histsz: int = _option(5, int, "l-bfgs: steps remembered.", within="[1, 1000]")
     maxls: int = _option(40, int, "l-bfgs: most tries in a line search.", within="[1, inf)")
+    gradeps: float = _option(1e-5, float, "l-bfgs: gradient to stop at, by |w|.", within="[0, inf)")
     eta0: float = _option(0.8, float, "sgd-l1: first learning rate.", within="(0, 1e6]")
     alpha: float = _option(0.85, float, "sgd-l1: the rate's decay per epoch.", within="(0, 1]")
     kappa: float = _option(1.5, float, "bcd: damping of the steps.", within="(0, 1e6]")
@@ -54,6 +56,13 @@ class Options:
     cutoff: bool = _option(False, bool, "rprop: cut weights off instead of projecting.")
     svm_c: float = _option(100.0, float, "svm: weight of the mean loss.", within="(0, 1e12]")
     epsilon: float = _option(0.1, float, "svm: duality gap to stop at.", within="(0, inf)")
+    pa_type: int = _option(1, int, "pa: 0 has no slack, 1 is PA-I, 2 is PA-II.", within="[0, 2]")
+    pa_c: float = _option(1.0, float, "pa: aggressiveness.", within="(0, 1e12]")
+    unit_margin: bool = _option(False, bool, "pa: a margin of 1, however many labels are wrong.")
+    variance: float = _option(1.0, float, "arow: each weight's first variance.", within="(0, 1e12]")
+    gamma: float = _option(1.0, float, "arow: the cost of changing weights.", within="(0, 1e12]")
+    no_average: bool = _option(False, bool, "ap, pa, arow: the last weights, not their mean.")
+    stoploss: float = _option(0.0, float, "ap, pa, arow: mean loss to stop at.", within="[0, inf)")
     partial: str | None = _option(None, str, "The label that stands for an unknown one.")
     min_count: int = _option(1, int, "Drop observations seen less often.", within="[1, inf)")
 

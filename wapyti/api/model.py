@@ -14,6 +14,7 @@ from wapyti.features.columns import Batch, split
 from wapyti.features.corpus import Corpus
 from wapyti.features.encoder import Last
 from wapyti.features.memory import batches_of
+from wapyti.features.sequences import tokens_of
 from wapyti.features.strings import Strings, to_bytes, to_str, to_text
 from wapyti.files import Path, open_output
 from wapyti.lattice.weights import unpack
@@ -90,7 +91,7 @@ class Model:
         force: Sequence[Known] | None = None,
     ) -> list[list[str]]:
         """`label` for many sequences, which is much faster than a call for each."""
-        sequences = list(map(_held, sequences))
+        sequences = list(map(tokens_of, sequences))
         results: list[list[str]] = [[] for _ in sequences]
         for batch, decoding in self._decode(sequences, force, post=post, constrain=constrain):
             labels = self._names[decoding.paths[0]].tolist()
@@ -131,7 +132,7 @@ class Model:
         force: Known | None = None,
     ) -> Record:
         """What `label --json` prints: tokens, labels, their probabilities, and spans."""
-        rows = _held(rows)
+        rows = tokens_of(rows)
         for batch, decoding in self._decode_one(rows, force, post=post, constrain=constrain):
             record = next(self._describer.records(decoding, batch))
             if self._are_attributes([rows]):
@@ -207,7 +208,7 @@ class Model:
     def _decode_one(
         self, rows: Sentence, force: Known | None, **how: Any
     ) -> Iterator[tuple[Batch, Decoding]]:
-        return self._decode([_held(rows)], None if force is None else [force], **how)
+        return self._decode([tokens_of(rows)], None if force is None else [force], **how)
 
     def _decode(
         self, sequences: list[Sentence], force: Sequence[Known] | None, **how: Any
@@ -255,10 +256,6 @@ class Model:
                     f"sequence {number}, position {position}: the model has no label {label!r}"
                 )
         return [ids[label] for label in force[number]]
-
-
-def _held(rows: Sentence) -> Sentence:
-    return list(rows) if isinstance(rows, Iterator) else rows
 
 
 def _blank_batch(sequences: list[Sentence], bounds: NDArray[np.int64]) -> Batch:

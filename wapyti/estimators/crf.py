@@ -1,32 +1,36 @@
 """A scikit-learn estimator that takes sklearn-crfsuite's input and parameters."""
 
-import io
+import json
+import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from wapyti.algorithms import SOLVERS, readers
 from wapyti.api.model import Model
+from wapyti.api.tagger import PairWeights, Tagger, for_attributes
 from wapyti.compiled.jit import Array
-from wapyti.errors import DataError, OptionError, WapytiError
-from wapyti.estimators.targets import Labels, aligned, labelled, sample_weights
-from wapyti.features.attributes import TRANSITIONS, Token, encode
-from wapyti.features.corpus import Corpus
-from wapyti.features.vocabulary import Vocabulary
-from wapyti.lattice.weights import pack
-from wapyti.limits import LABELS
-from wapyti.model.formats.wapiti_writer import write_model
-from wapyti.model.parameters import Parameters
-from wapyti.monitor import Monitor, Progress
-from wapyti.objectives.likelihood.restricted import Allowed, seen_keys
-from wapyti.options import ALGORITHMS, Options, checked
+from wapyti.errors import DataError, ModelError, OptionError, WapytiError
+from wapyti.estimators.explainable import Explainable
+from wapyti.estimators.views import ModelFile, Views
+from wapyti.features.attributes import encode
+from wapyti.features.sequences import tokens_of
+from wapyti.files import Path, check_output, name_of
+from wapyti.kinds import head_of
+from wapyti.model.formats.crfsuite import save_crfsuite
+from wapyti.model.storage import load_model, save_model
+from wapyti.monitor import Progress
+from wapyti.options import checked
+from wapyti.recipes import PARAMETERS, make_recipe
 from wapyti.tagging.decoder import Settings
 from wapyti.tagging.decoding import Decoding
-from wapyti.training.assembly import assemble
-from wapyti.training.data import Dataset, make_plan
+from wapyti.training.crfsuite_log import Narrator, TrainingLog
+from wapyti.training.examples import Examples, Labels, Sequences, aligned, sample_weights
 
 try:
     from sklearn import exceptions
@@ -34,79 +38,117 @@ try:
 except ImportError as error:
     raise ImportError("wapyti.CRF needs scikit-learn: pip install scikit-learn") from error
 
-Sequences = Iterable[Sequence[Token]]
-_OPTIONS = {  # a parameter is read by the algorithms that read its option
-    **{"c1": "rho1", "c2": "rho2", "C": "svm_c", "num_memories": "histsz"},
-    **{"max_linesearch": "maxls", "period": "objwin", "delta": "objwin"},
-}
+_SAVED = {"algorithm", "warm_start", *PARAMETERS}  # the parameters that shape a model
 
 
 class NotFittedError(WapytiError, exceptions.NotFittedError):
     """The CRF was used before `fit`."""
 
 
-class CRF(BaseEstimator):
-    """A linear-chain CRF that minimises the negative log-likelihood + c1 |w|_1 + c2 |w|^2.
+class CRF(Explainable, BaseEstimator):
+    """A linear-chain CRF, which by default minimises -log-likelihood + c1 |w|_1 + c2 |w|^2.
 
-    X is [sequence][position] of tokens, each a dict of str, bool, float or nested values, or a list
-    of str. y is [sequence][position] of str. As in sklearn-crfsuite, None takes the default.
+    X is [sequence][position] of tokens, each a dict of str, bool, float, array or nested values, or
+    a list of str; a sequence may also be an array [tokens, values]. y is [sequence][position] of
+    str. As in sklearn-crfsuite, None takes the default, and a parameter that the algorithm does not
+    read is refused.
 
-    algorithm: "lbfgs"; "l2sgd", whose objective (c1 = 0) L-BFGS also solves; or one of `wapyti
-        train -a`. Of those, sgd-l1, bcd and svm train every feature, seen or not.
-    c1, c2: the penalties, 0 and 1 by default. c2 is half of the command line's rho2.
-    C: svm's weight of the mean loss (100), in place of the penalties.
-    max_iterations: no limit by default.
+    algorithm: "lbfgs"; "l2sgd", whose objective (c1 = 0) L-BFGS also solves; "ap", "pa", "arow"; or
+        one of `wapyti train -a`. Of those, sgd-l1, bcd and svm train every feature, seen or not.
     min_freq: drop features whose values sum to less than this in the training data.
     all_possible_states, all_possible_transitions: also train features that the data lacks.
+    c1, c2: the penalties, 0 and 1 by default. c2 is half of the command line's rho2.
+    max_iterations: 100 for ap, pa and arow, 1000 for l2sgd, and else no limit.
     num_memories, max_linesearch: L-BFGS's history (6) and tries per line search (20).
+    epsilon: stop at this gradient, as a share of |w| (lbfgs: 1e-5), mean loss (ap, pa, arow: 0) or
+        duality gap (svm: 0.1).
     period, delta: stop when the objective falls by less than delta (1e-5) of itself over period
         (10) iterations.
+    linesearch, calibration_*: they choose CRFsuite's steps to the optimum, so here they only warn.
+    pa_type, c, error_sensitive, averaging: pa's kind (0, 1 or 2; 1), its aggressiveness (1),
+        whether its margin grows with the errors (True), and whether it gives mean weights (True).
+    variance, gamma: arow's first variance (1) and its cost of change (1).
+    verbose: print each iteration on stderr.
+    model_filename: a file that `fit` writes for CRFsuite, and that is read if `fit` has not run.
+    keep_tempfiles: keep the file that `modelfile` makes when there is no `model_filename`.
+    trainer_cls: a python-crfsuite Trainer class to train with, for its hooks.
+    C: svm's weight of the mean loss (100), in place of the penalties.
     warm_start: go on from the last fit's weights.
     n_jobs: threads; all cores by default.
-    verbose: print each iteration on stderr.
 
-    A parameter that the algorithm does not read is refused.
-
-    After `fit`, `model_` is a `wapyti.Model` in which attribute `a` is the observation `ua`. Its
-    history has training errors only if `verbose`.
+    After `fit`, `model_` is a `wapyti.Model` that takes the same sequences; in its weights,
+    attribute `a` is the observation `ua`. Its history has training errors only if `verbose`. The
+    other attributes that end in `_` are None until then.
     """
 
-    model_: Model
+    training_log_: TrainingLog | None = None
 
     def __init__(
         self,
         algorithm: str | None = None,
-        *,
-        c1: float | None = None,
-        c2: float | None = None,
-        C: float | None = None,
-        max_iterations: int | None = None,
         min_freq: float | None = None,
         all_possible_states: bool | None = None,
         all_possible_transitions: bool | None = None,
+        c1: float | None = None,
+        c2: float | None = None,
+        max_iterations: int | None = None,
         num_memories: int | None = None,
-        max_linesearch: int | None = None,
+        epsilon: float | None = None,
         period: int | None = None,
         delta: float | None = None,
+        linesearch: str | None = None,
+        max_linesearch: int | None = None,
+        calibration_eta: float | None = None,
+        calibration_rate: float | None = None,
+        calibration_samples: int | None = None,
+        calibration_candidates: int | None = None,
+        calibration_max_trials: int | None = None,
+        pa_type: int | None = None,
+        c: float | None = None,
+        error_sensitive: bool | None = None,
+        averaging: bool | None = None,
+        variance: float | None = None,
+        gamma: float | None = None,
+        verbose: bool = False,
+        model_filename: Path | None = None,
+        keep_tempfiles: bool = False,
+        trainer_cls: Any = None,
+        *,
+        C: float | None = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
-        verbose: bool = False,
     ) -> None:
         self.algorithm = algorithm
-        self.c1 = c1
-        self.c2 = c2
-        self.C = C
-        self.max_iterations = max_iterations
         self.min_freq = min_freq
         self.all_possible_states = all_possible_states
         self.all_possible_transitions = all_possible_transitions
+        self.c1 = c1
+        self.c2 = c2
+        self.max_iterations = max_iterations
         self.num_memories = num_memories
-        self.max_linesearch = max_linesearch
+        self.epsilon = epsilon
         self.period = period
         self.delta = delta
+        self.linesearch = linesearch
+        self.max_linesearch = max_linesearch
+        self.calibration_eta = calibration_eta
+        self.calibration_rate = calibration_rate
+        self.calibration_samples = calibration_samples
+        self.calibration_candidates = calibration_candidates
+        self.calibration_max_trials = calibration_max_trials
+        self.pa_type = pa_type
+        self.c = c
+        self.error_sensitive = error_sensitive
+        self.averaging = averaging
+        self.variance = variance
+        self.gamma = gamma
+        self.verbose = verbose
+        self.model_filename = model_filename
+        self.keep_tempfiles = keep_tempfiles
+        self.trainer_cls = trainer_cls
+        self.C = C
         self.warm_start = warm_start
         self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def fit(
         self,
@@ -118,170 +160,176 @@ class CRF(BaseEstimator):
         sample_weight: Sequence[float] | None = None,
     ) -> "CRF":
         """`sample_weight` [sequence] scales each one's loss. The dev set's errors are reported."""
-        options, sequences = self._options(), list(X)
-        start = self.model_.parameters if self.warm_start and hasattr(self, "model_") else None
-        model = make_plan(None, start, options).model
-        labels, observations = Vocabulary.of(model.labels), model.observation_ids()
-        targets, weights = aligned(sequences, y), sample_weights(sample_weight, len(sequences))
-        for number in np.flatnonzero(
-            weights < 1e-20
-        ):  # as if absent, and later ones keep their numbers
-            sequences[number] = targets[number] = []
-        corpus, mentions = labelled(sequences, targets, labels, observations, True)
-        if sample_weight is not None:
-            corpus = corpus._replace(importance=weights[[len(tokens) > 0 for tokens in sequences]])
-        if corpus.n_sequences == 0 or len(labels) > LABELS:
-            raise DataError(f"training needs some tokens, and at most {LABELS:,} labels")
-        model = model._replace(labels=labels.strings, observations=observations.strings)
-        devel, allowed = None, None
         if (X_dev is None) != (y_dev is None):
             raise DataError("X_dev and y_dev go together")
-        if X_dev is not None and y_dev is not None:
-            development = list(X_dev)
-            targets = aligned(development, y_dev)
-            devel = labelled(development, targets, labels, observations, False).corpus
-        if options.solver.remote:
-            seen = corpus if self.min_freq else corpus._replace(unigrams=mentions)
-            allowed = self._allowed(seen, model, observations)
-        run = assemble(Dataset(model, corpus), options, allowed, errors=bool(self.verbose))
-        trained = run.train(Monitor(self._report), devel=devel)
-        self.model_ = Model(trained.model.compacted(), trained.history)
+        given = {name: x for name in PARAMETERS if (x := getattr(self, name)) is not None}
+        n_threads = None
+        if self.n_jobs not in (None, -1):
+            n_threads = checked("n_jobs", self.n_jobs, int, "[1, 4096]")
+        if self.model_filename is not None:
+            check_output(self.model_filename)
+        if self.trainer_cls is not None:
+            if sample_weight is not None or self.warm_start or n_threads:
+                raise OptionError("a trainer_cls takes no sample_weight, warm_start or n_jobs")
+            self._fit_by_trainer(given, [(X, y), (X_dev, y_dev)][: 1 + (X_dev is not None)])
+        else:
+            recipe = make_recipe(self.algorithm or "lbfgs", given, n_threads)
+            warm = self.warm_start and hasattr(self, "model_")
+            examples = Examples(self.model_.parameters if warm else None)
+            data, devel = examples.encode(X, y, sample_weight), None
+            if X_dev is not None and y_dev is not None:
+                devel = examples.encode(X_dev, y_dev, grow=False).corpus
+            narrator = Narrator(TrainingLog(), callback=self._report)
+            trained = narrator.train(examples, data, devel, recipe, errors=bool(self.verbose))
+            self.model_ = Model(trained.model.compacted(), trained.history)
+            self.training_log_ = narrator.log
+        if self.model_filename is not None:
+            save_crfsuite(self.model_.parameters, self.model_filename)
         return self
 
     def predict(self, X: Sequences) -> list[list[str]]:
         """[sequence][position]: the best labelling of each."""
-        names, sequences = np.array(self.classes_, object), list(X)
+        names, sequences = np.array(self.model_.labels, object), list(map(tokens_of, X))
         return _cut(
             sequences, (names[decoding.paths[0]].tolist() for decoding in self._decode(sequences))
         )
 
     def predict_marginals(self, X: Sequences) -> list[list[dict[str, float]]]:
         """[sequence][position]: the probability of each label."""
-        names, sequences = self.classes_, list(X)
+        names, sequences = self.model_.labels, list(map(tokens_of, X))
         rows = (decoding.marginals.tolist() for decoding in self._decode(sequences))
         return _cut(
             sequences, ([dict(zip(names, row, strict=True)) for row in part] for part in rows)
         )
 
-    def predict_single(self, xseq: Sequence[Token]) -> list[str]:
+    def predict_single(self, xseq: Iterable[Any]) -> list[str]:
         return self.predict([xseq])[0]
 
-    def predict_marginals_single(self, xseq: Sequence[Token]) -> list[dict[str, float]]:
+    def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
         return self.predict_marginals([xseq])[0]
 
     def score(self, X: Sequences, y: Labels, sample_weight: Sequence[float] | None = None) -> float:
         """The share of tokens that get their label."""
-        predicted = self.predict(X)
-        gold = aligned(predicted, y)
-        weights = sample_weights(sample_weight, len(gold))
-        right = [sum(map(str.__eq__, *pair)) for pair in zip(predicted, gold, strict=True)]
-        return float(weights @ right / (weights @ list(map(len, gold)) or 1))
+        pairs = list(aligned(self.predict(X), y))
+        weights = np.ones(len(pairs)) if sample_weight is None else sample_weight
+        shares = sample_weights(weights, len(pairs))
+        right = [sum(map(str.__eq__, *pair)) for pair in pairs]
+        return float(shares @ right / (shares @ [len(gold) for _, gold in pairs] or 1))
+
+    def save(self, path: Path) -> None:
+        """Write a model file: CRFsuite's if the name ends in .crfsuite, and else our own.
+
+        Ours also keeps the parameters.
+        """
+        given = {name: x for name in sorted(_SAVED) if (x := getattr(self, name)) is not None}
+        note = json.dumps(given, default=lambda number: number.item())  # NumPy's types
+        model = self.model_.parameters
+        save_model(model._replace(patterns=model.patterns._replace(note=note.encode())), path)
+
+    @classmethod
+    def load(cls, path: Path) -> "CRF":
+        """Read what `save` or CRFsuite wrote."""
+        model, given = for_attributes(load_model(path), name_of(path)), None
+        with suppress(ValueError, RecursionError):
+            given = json.loads(model.patterns.note or b"{}")
+        if not isinstance(given, dict) or given.keys() - _SAVED:
+            raise ModelError(f"{name_of(path)}: its %note line does not hold a CRF's parameters")
+        crf = cls(**given)
+        crf.model_ = Model(model._replace(patterns=model.patterns._replace(note=b"")))
+        return crf
+
+    @cached_property
+    def model_(self) -> Model:
+        """`fit` sets it. Until then it is what `model_filename` holds."""
+        if (path := self.model_filename) is None or not head_of(path):
+            raise NotFittedError("this CRF is not fitted yet; call fit first")
+        return CRF.load(path).model_
 
     @property
-    def classes_(self) -> list[str]:
-        return self._fitted().labels
+    def classes_(self) -> list[str] | None:
+        return (views := self._views()) and list(views.model.labels)
 
     @property
-    def state_features_(self) -> dict[tuple[str, str], float]:
-        """The weights that are not zero, by (attribute, label)."""
-        return {
-            (name[1:], y): w
-            for (name, before, y), w in self._fitted().weights().items()
-            if before is None
-        }
+    def state_features_(self) -> PairWeights | None:
+        """The weights that are not zero, by (attribute, label). Predictions do not read it."""
+        return (views := self._views()) and views.weights[0]
 
     @property
-    def transition_features_(self) -> dict[tuple[str, str], float]:
-        """The weights that are not zero, by (previous label, label)."""
-        return {
-            (before, y): w
-            for (_, before, y), w in self._fitted().weights().items()
-            if before is not None
-        }
+    def transition_features_(self) -> PairWeights | None:
+        """The same by (previous label, label)."""
+        return (views := self._views()) and views.weights[1]
 
     @property
-    def attributes_(self) -> list[str]:
+    def attributes_(self) -> list[str] | None:
         """Those that have a weight."""
-        return list(dict.fromkeys(name for name, _ in self.state_features_))
+        return (views := self._views()) and list(views.attributes)
 
     @property
-    def num_attributes_(self) -> int:
-        return len(self.attributes_)
+    def num_attributes_(self) -> int | None:
+        return (views := self._views()) and len(views.attributes)
 
     @property
-    def size_(self) -> int:
-        """The bytes of `model_` as a file."""
-        write_model(self._fitted().parameters, file := io.BytesIO())
-        return file.tell()
+    def size_(self) -> int | None:
+        """The bytes of the model as CRFsuite's file."""
+        return (views := self._views()) and views.size
+
+    @property
+    def tagger_(self) -> Tagger | None:
+        return (views := self._views()) and views.tagger
+
+    @property
+    def modelfile(self) -> ModelFile:
+        """Its `name` is that of the model as CRFsuite's file."""
+        if self.model_filename is not None or not (views := self._views()):
+            return ModelFile(self.model_filename)
+        return views.file(self.keep_tempfiles)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    # A pickle holds plain data and the model file, so it opens in every later release.
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_kept_views"}
+        if hasattr(self, "model_"):
+            state["model_"] = self.model_.__getstate__()
+        if isinstance(self.training_log_, TrainingLog):
+            state["training_log_"] = self.training_log_.plain()
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         CRF.__init__(self)  # parameters that came after the pickle take their defaults
-        super().__setstate__(state)
+        for name in state.keys() - {"_sklearn_version"}:
+            setattr(self, name, state[name])
+        if isinstance(model := state.get("model_"), dict):
+            self.model_ = Model.__new__(Model)
+            self.model_.__setstate__(model)
+        elif model:  # as 0.1.1 stored it
+            self.model_ = Model(for_attributes(model.parameters, "pickled CRF"), model.history)
+        if isinstance(log := state.get("training_log_"), dict):
+            self.training_log_ = TrainingLog.of(log)
 
-    def _fitted(self) -> Model:
+    def _views(self) -> Any:
+        """The Views of `model_`, or None if there is none."""
         if not hasattr(self, "model_"):
-            raise NotFittedError("this CRF is not fitted yet; call fit first")
-        return self.model_
+            return None
+        if (kept := vars(self).get("_kept_views")) is None or kept.model is not self.model_:
+            kept = self._kept_views = Views(self.model_)
+        return kept
 
-    def _decode(self, sequences: list[Sequence[Token]]) -> Iterator[Decoding]:
-        decoder = self._fitted().decoder
+    def _decode(self, sequences: list[Any]) -> Iterator[Decoding]:
+        decoder = self.model_.decoder
         corpus = encode(sequences, decoder.encoder.observations, grow=False).corpus
         return decoder.decode(corpus, Settings()) if corpus.n_sequences else iter(())
 
-    def _options(self) -> Options:
-        def given(name: str, default: float, within: str = "[0, inf)") -> Any:
-            value = getattr(self, name)
-            return checked(name, default if value is None else value, type(default), within)
-
-        algo = "l-bfgs" if self.algorithm in (None, "lbfgs", "l2sgd") else self.algorithm
-        if algo not in ALGORITHMS:
-            raise OptionError(
-                f"algorithm {self.algorithm!r} is not available: use lbfgs or l2sgd, svm in place "
-                f"of ap, pa and arow, or one of {', '.join(ALGORITHMS)}"
-            )
-        self._refuse_unread(algo)
-        by_objective = algo == "l-bfgs"  # the other solvers keep the command line's rule
-        rule = {"stopwin": 0, "objwin": given("period", 10) + 1, "stopeps": given("delta", 1e-5)}
-        return Options(
-            algo=algo,
-            rho1=0.0 if self.algorithm == "l2sgd" else given("c1", 0.0),
-            rho2=2 * given("c2", 1.0),
-            svm_c=given("C", 100.0, "(0, 1e12]"),
-            maxiter=given("max_iterations", 0),
-            histsz=given("num_memories", 6, "[1, 1000]"),
-            maxls=given("max_linesearch", 20, "[1, inf)"),
-            nthread=None if self.n_jobs in (None, -1) else given("n_jobs", 1, "[1, 4096]"),
-            **(rule if by_objective else {}),
-        )
-
-    def _refuse_unread(self, algo: str) -> None:
-        unread = [name for name, option in _OPTIONS.items() if algo not in readers(option)]
-        unread += ["c1"] * (self.algorithm == "l2sgd")
-        if not SOLVERS[algo].remote:  # it trains every feature
-            unread.append("min_freq")
-            for name in ("all_possible_states", "all_possible_transitions"):
-                if getattr(self, name) not in (None, True):
-                    raise OptionError(f"{algo} trains every feature, so {name} cannot be False")
-        for name in unread:
-            if getattr(self, name):
-                raise OptionError(
-                    f"{name} has no effect on {self.algorithm or 'lbfgs'}; leave it out"
-                )
-
-    def _allowed(
-        self, corpus: Corpus, model: Parameters, observations: Vocabulary
-    ) -> Allowed | None:
-        least = checked("min_freq", self.min_freq or 0, float)
-        any_state = bool(self.all_possible_states) and least <= 0
-        any_transition = bool(self.all_possible_transitions) and least <= 0
-        if any_state and any_transition:
-            return None
-        keys = [seen_keys(corpus, least), model.weights.keys]
-        if any_transition:
-            previous, label = np.divmod(np.arange(model.labels.size**2), model.labels.size)
-            keys.append(pack(observations.find(*TRANSITIONS), previous, label))
-        merged = np.sort(np.concatenate(keys), kind="stable")
-        return Allowed(merged[np.diff(merged, prepend=-1) > 0], any_state)
+    def _fit_by_trainer(self, given: dict[str, Any], groups: list[tuple[Any, Any]]) -> None:
+        params = {PARAMETERS[name]: value for name, value in given.items()}
+        trainer = self.trainer_cls(algorithm=self.algorithm, params=params, verbose=self.verbose)
+        for group, (X, y) in enumerate(groups):
+            for tokens, labels in aligned(X, y):
+                trainer.append(tokens, labels, group)
+        with tempfile.TemporaryDirectory() as folder:
+            trainer.train(path := os.path.join(folder, "model"), holdout=group or -1)
+            self.model_, self.training_log_ = CRF.load(path).model_, trainer.logparser
 
     def _report(self, progress: Progress) -> None:
         if self.verbose:
@@ -294,11 +342,14 @@ class _BySequence(list):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.fromiter(self, object, len(self))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
     def tolist(self) -> list[Any]:
         return list(self)
 
 
-def _cut(sequences: list[Sequence[Token]], parts: Iterable[list[Any]]) -> list[list[Any]]:
+def _cut(sequences: list[Any], parts: Iterable[list[Any]]) -> list[list[Any]]:
     """Results by token, as a list for each sequence."""
     results = chain.from_iterable(list(parts))
     return _BySequence(list(islice(results, len(sequence))) for sequence in sequences)

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -39,6 +39,23 @@ class MarginModel:
 
     def __post_init__(self) -> None:
         self._check_options()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The options, for scikit-learn's `clone` and searches. Weights are not among them."""
+        return {option.name: getattr(self, option.name) for option in fields(self) if option.init}
+
+    def set_params(self, **options: Any) -> "MarginModel":
+        known = self.get_params()
+        for name in options.keys() - known:
+            raise OptionError(f"unknown option {name!r}: expected one of {', '.join(known)}")
+        for name, value in options.items():
+            setattr(self, name, value)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=True))
 
     def _check_options(self) -> None:
         check_number("C", self.C, positive=True)

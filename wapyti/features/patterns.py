@@ -14,6 +14,7 @@ UNICODE = b"%unicode"
 CRFPP = b"%crfpp"  # rows off the sequence are spelt _B-1, _B+1 and so on, however far
 ATTRIBUTES = b"%attributes"  # in place of patterns: token `a` is `ua`, and every row has `b`
 _SWITCHES = UNICODE, CRFPP, ATTRIBUTES  # in the order of Patterns' fields
+NOTE = b"%note "  # text that a model file keeps for whoever wrote it
 CRFPP_ROWS = 1000
 _MARKER = re.compile(
     rb'%([xtmXTMv])\[(@?)\s*([+-]?\d{1,18}),\s*([+-]?\d{1,18})(?:,"((?:[^"\\]|\\.)*)")?\]',
@@ -42,12 +43,13 @@ class Patterns(NamedTuple):
     unicode: bool = False
     crfpp: bool = False
     attributes: bool = False
+    note: bytes = b""
 
     @property
     def sources(self) -> list[bytes]:
         """The lines that a model file stores."""
-        switches = [name for name, on in zip(_SWITCHES, self[1:], strict=True) if on]
-        return switches + [pattern.source for pattern in self.items]
+        switches = [name for name, on in zip(_SWITCHES, self[1:4], strict=True) if on]
+        return switches + [NOTE + self.note] * bool(self.note) + [p.source for p in self.items]
 
     @property
     def n_columns(self) -> int:
@@ -55,7 +57,7 @@ class Patterns(NamedTuple):
 
     def extended(self, more: "Patterns") -> "Patterns":
         """These, then those of `more` that are not among them."""
-        for name, mine, theirs in zip(_SWITCHES, self[1:], more[1:], strict=True):
+        for name, mine, theirs in zip(_SWITCHES, self[1:4], more[1:4], strict=True):
             if mine != theirs:
                 cause = f"the model's patterns and the new ones must agree on {name.decode()}"
                 raise PatternError(cause)
@@ -80,8 +82,11 @@ def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
     """Parse (line number, pattern) pairs."""
     sources = {source for _, source in lines}
     unicode, crfpp, attributes = (name in sources for name in _SWITCHES)
-    items = []
+    items, note = [], b""
     for number, source in lines:
+        if source.startswith(NOTE):
+            note = source.removeprefix(NOTE)
+            continue
         try:
             if attributes and source != ATTRIBUTES:
                 raise PatternError("%attributes takes the place of all other lines")
@@ -91,7 +96,7 @@ def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
                     raise PatternError(f"under %crfpp no row may pass {CRFPP_ROWS:,}")
         except PatternError as error:
             raise PatternError(f"{name}:{number}: {error}") from None
-    return Patterns(tuple(items), unicode, crfpp, attributes)
+    return Patterns(tuple(items), unicode, crfpp, attributes, note)
 
 
 def _parse(source: bytes, unicode: bool) -> Pattern:

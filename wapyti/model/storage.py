@@ -46,10 +46,10 @@ def check_savable(model: Parameters, path: Path) -> None:
 def save_model(model: Parameters, path: Path) -> None:
     """In CRFsuite's format if the name ends in .crfsuite, and else in Wapiti's."""
     check_savable(model, path)
-    with open_output(path) as file:
-        if is_for_crfsuite(path):
-            from wapyti.model.formats.crfsuite import crfsuite_bytes
+    if is_for_crfsuite(path):
+        from wapyti.model.formats.crfsuite import save_crfsuite
 
-            file.write(crfsuite_bytes(model))
-        else:
+        save_crfsuite(model, path)
+    else:
+        with open_output(path) as file:
             write_model(model, file)

@@ -122,7 +122,7 @@ class _Search:
         rhos = _Penalties(self.rho1, self.rho2)
         slope, size, *_ = state.sweep(self.team, _absorb, gradient, change, rhos, state.scales)
         facts["pending"] = False
-        if math.sqrt(slope) <= 1e-5 * max(math.sqrt(size), 1):
+        if math.sqrt(slope) <= self.options.gradeps * max(math.sqrt(size), 1):
             raise Finished("the gradient is zero")
 
     def step(self) -> Iterate | None:

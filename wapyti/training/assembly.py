@@ -70,7 +70,7 @@ def assemble(
 ) -> Run:
     """Refuses a run that cannot fit in memory.
 
-    Only the `allowed` weights may leave zero, which needs a `remote` solver. Without `errors`, they
+    Only the `allowed` weights may leave zero, if the solver `restricts`. Without `errors`, they
     are counted only if a stopping rule reads them.
     """
     team = Team(options.nthread)

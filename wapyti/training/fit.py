@@ -17,7 +17,7 @@ from wapyti.monitor import Monitor, Progress, log
 from wapyti.objectives.base import Objective
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.options import Options
-from wapyti.solvers.base import Finished, Iterate, measure, penalised
+from wapyti.solvers.base import Finished, Iterate, Sizes, measure, penalised
 from wapyti.solvers.state import State, W
 from wapyti.solvers.stopping import Stopping
 
@@ -60,15 +60,17 @@ def fit(
         try:
             while not reason:
                 if iterate := next(iterates):
-                    weights, active = iterate.weights, _count_active(iterate, options, team)
+                    weights, sizes = iterate.weights, _sizes(iterate, options, team)
                     at = iterate.evaluation
-                    errors = held_out.predict(weights).errors if held_out else at.errors
+                    found = held_out.predict(weights) if held_out else None
+                    errors = found.errors if found else at.errors
                     error, sequence_error = errors.percentages if errors else (None, None)
                     now = time.perf_counter()
                     logged = None if iterate.logged is None else iterate.logged * unit
-                    figures = logged, active, error, sequence_error, now - last, now - began
+                    figures = logged, sizes.active, error, sequence_error, now - last, now - began
                     history.append(Progress(len(history) + 1, *figures))
                     last = now
+                    monitor.measured(sizes.l2, found.labels if found else None)
                     monitor.report(history[-1])
                     advance(1)
                     reason = stopping.reason(iterate.objective, error, at.recall)
@@ -116,8 +118,8 @@ def _within_reach(
     return cut
 
 
-def _count_active(iterate: Iterate, options: Options, team: Team) -> int:
+def _sizes(iterate: Iterate, options: Options, team: Team) -> Sizes:
     sizes = iterate.sizes or measure(iterate.weights, team)
     if not (math.isfinite(iterate.objective) and sizes.l1 < WEIGHT):  # the limit of model files
         raise OptionError(f"{options.algo} diverged; lower its step size or rescale the features")
-    return sizes.active
+    return sizes

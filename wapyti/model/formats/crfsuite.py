@@ -16,6 +16,7 @@ from wapyti.errors import ModelError, show
 from wapyti.features.patterns import Patterns
 from wapyti.features.strings import SLACK, Strings
 from wapyti.features.vocabulary import Vocabulary
+from wapyti.files import Path, open_output
 from wapyti.lattice.weights import PAIR, pack, sorted_weights, unpack
 from wapyti.limits import LABELS, WEIGHT
 from wapyti.model.formats.cqdb import read_names, write_names
@@ -139,6 +140,11 @@ def _with_nul(names: Strings) -> list[bytes]:
     text, _, ends = names = names.packed()
     nuls = np.flatnonzero(text[:-SLACK] == 0)
     return [names.at(i) for i in np.searchsorted(ends, nuls[:1], "right")]
+
+
+def save_crfsuite(model: Parameters, path: Path) -> None:
+    with open_output(path) as file:
+        file.write(crfsuite_bytes(model))
 
 
 def crfsuite_bytes(model: Parameters) -> bytes:

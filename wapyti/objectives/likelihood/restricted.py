@@ -21,7 +21,7 @@ class Allowed(NamedTuple):
 class Restricted:
     def __init__(self, objective: Objective, allowed: Allowed) -> None:
         self.objective, (keys, self.any_unigram) = objective, allowed
-        self.scales = objective.scales
+        self.allowed, self.scales = allowed, objective.scales
         self._all = Weights(keys, np.ones(len(keys), np.float32))
         self._keys = np.append(keys, 2 * PAIR)  # so that every search lands on a key
 

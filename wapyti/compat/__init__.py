@@ -1,0 +1,1 @@
+"""Other libraries' interfaces, so that a program switches by changing its import."""

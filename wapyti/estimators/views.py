@@ -1,0 +1,51 @@
+"""What a CRF shows of its model, each worked out once."""
+
+import os
+import pathlib
+import tempfile
+import weakref
+from functools import cached_property
+from typing import NamedTuple
+
+from wapyti.api.model import Model
+from wapyti.api.tagger import PairWeights, Tagger, split_weights
+from wapyti.features.strings import to_str
+from wapyti.files import Path
+from wapyti.model.formats.crfsuite import crfsuite_bytes
+
+
+class ModelFile(NamedTuple):
+    name: Path | None
+
+
+class Views:
+    def __init__(self, model: Model) -> None:
+        self.model, self._file = model, ModelFile(None)
+
+    @cached_property
+    def weights(self) -> tuple[PairWeights, PairWeights]:
+        return split_weights(self.model)
+
+    @cached_property
+    def attributes(self) -> list[str]:
+        names = self.model.parameters.compacted().observations.tolist()
+        return [to_str(name[1:]) for name in names if name != b"b"]
+
+    @cached_property
+    def size(self) -> int:
+        return len(crfsuite_bytes(self.model.parameters))
+
+    @cached_property
+    def tagger(self) -> Tagger:
+        return Tagger(self.model)
+
+    def file(self, keep: bool) -> ModelFile:
+        """A temporary file, which goes when this does unless it is to be kept."""
+        if self._file.name is None:
+            descriptor, name = tempfile.mkstemp(".crfsuite", "model")
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(crfsuite_bytes(self.model.parameters))
+            if not keep:
+                weakref.finalize(self, pathlib.Path(name).unlink, missing_ok=True)
+            self._file = ModelFile(name)
+        return self._file
