@@ -2,14 +2,18 @@
 
 import codecs
 import random
+import re
 
 import pytest
 from commands import call, model_text
+from hypothesis import given
+from hypothesis import strategies as st
 
 import wapyti
 from wapyti.cluster.ranges import check_shares, read_share, share_out
 from wapyti.errors import DataError
 from wapyti.features.patterns import read_patterns
+from wapyti.features.reading import Reading
 from wapyti.monitor import Monitor
 from wapyti.options import Options
 from wapyti.training.data import encode_dataset, make_plan, read_dataset
@@ -206,6 +210,8 @@ def test_rows_in_memory_are_checked_too():
     assert "cap" not in wapyti.train(data, skip="^Oslo cap$", **given).labels
     rows, labels = [[["a", "b"]] * 30 + [["a"]]], [["A"] * 30 + ["B"]]
     assert wapyti.train(rows, labels, **given).labels == ["A", "B"]
+    with pytest.raises(DataError, match="sequence 0, position 1: the label '' is empty"):
+        wapyti.train([[["a"], ["b"]]], [["A", ""]], **given)
 
 
 def test_a_hidden_label_is_no_evidence(put):
@@ -268,3 +274,38 @@ def test_eval_takes_no_stray_row_for_gold(case, put):
     text, _, message = MISREAD[case]
     with pytest.raises(DataError, match=f"<stdin>:{message}"):
         call("eval", stdin=call("label", "-m", model, stdin=text).out)
+
+
+PIECES = [
+    b"a",
+    b"ua",
+    b"O",
+    b"#",
+    b"=",
+    b'"',
+    b",",
+    b" ",
+    b" ",
+    b"\t",
+    b"\t",
+    b"\n",
+    b"\r\n",
+    codecs.BOM_UTF8,
+]
+
+
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=40).map(b"".join),
+    st.sampled_from([None, ONE, TWO]),
+    st.sampled_from([None, "tsv"]),
+    st.sampled_from([None, "#"]),
+    st.booleans(),
+)
+def test_any_text_is_read_or_refused_at_a_line(tmp_path_factory, text, patterns, format, skip, me):
+    (path := tmp_path_factory.getbasetemp() / "any").write_bytes(text)
+    try:
+        data = read(Reading(format, skip).of(path), patterns, me=me)
+    except DataError as error:
+        assert re.search(r"any:(\d+:| no labelled)", str(error))
+    else:
+        assert all(label == label.strip() != b"" for label in data.model.labels.tolist())

@@ -156,6 +156,7 @@ def test_an_output_replaces_only_its_own_kind(small_model, dump, put):
         ((*label, data), TRAIN),
         ((*label, data), more),
         ((*label, data), tabs),
+        ((*label, put("spaced", b"Ada cap\nleft low\n")), b"Ada\tcap\tB-who\nleft\tlow\tO\n\n"),
         ((*label, "-l", words), b"we\nmet\n\n"),
         ((*label, "--json", words), b'{"tokens": ["a"], "labels": ["O"]}\n'),
     ]:
@@ -175,6 +176,9 @@ def test_label_replaces_its_output_whatever_it_was_asked_before(small_model, put
         *[(small_model, first, *flags) for flags in ([], ["-l"], ["-s"], ["--json"], ["-n", 2])],
         (small_model, second),
         (small_model, first),
+        (small_model, put("d", b"Ada\nleft\n")),
+        (small_model, put("e", b"we\n")),
+        *2 * [(small_model, put("long", b"Byron\n" * 9000), "--json")],
         (other, first),
         (other, first, "-l"),
         (small_model, first, "-l"),

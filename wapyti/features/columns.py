@@ -33,6 +33,7 @@ class Batch(NamedTuple):
     origin: Array  # int64 [rows]: the line in the file, or else the sequence's number
     format: str | None = None  # see Reading
     n_bytes: int = -1  # of the text that was split
+    first: bool = False  # whether that text starts its file
     tabbed: bool = False  # whether it has tabs, and was split at spaces too
     ragged: bool = False  # whether rows of one sequence may differ in width
     skipped: Skipped | None = None
@@ -125,6 +126,7 @@ def split(data: bytes, name: str | None, first_line: int = 1, format: str | None
         origin[:n] + first_line,
         format,
         len(data),
+        first_line == 1,
         format is None and TAB in data,
         ragged > 0,
     )

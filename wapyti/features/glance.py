@@ -3,6 +3,7 @@
 import numpy as np
 
 from wapyti.features.columns import Batch
+from wapyti.features.patterns import Patterns
 from wapyti.features.shapes import SHIFTED, SPLIT_LABEL, UNEVEN, shapes_of, unpack
 
 FIRST_ROWS, FIRST_WORDS = 20, 16
@@ -15,23 +16,36 @@ SEPARATORS = "commas or semicolons part these columns; separate them with spaces
 _FULL_STOPS = b".", b"!", b"?", b'."', "。".encode()
 
 
-def check_cells(batch: Batch, n_read: int, labels: set[bytes], forced: bool) -> None:
+class Glance:
+    """The check of each batch that a model with these patterns and labels is to label."""
+
+    def __init__(
+        self, patterns: Patterns, by_line: bool, labels: list[bytes], forced: bool
+    ) -> None:
+        self.n_read, self.by_line = patterns.n_columns, by_line
+        self.labels, self.forced = set(labels), forced
+
+    def check(self, batch: Batch) -> None:
+        """Most batches cost only these tests. Without patterns, any word may be an observation."""
+        if batch.first and self.n_read and not (batch.format or self.by_line):
+            _check_start(batch, self.n_read, self.labels)
+        if batch.ragged and batch.tabbed and self.n_read:
+            _check_cells(batch, self.n_read, self.labels, self.forced)
+
+
+def _check_cells(batch: Batch, n_read: int, labels: set[bytes], forced: bool) -> None:
     """Refuse a row that is shifted, if rows of its sequence with as many tabs are not."""
     shapes, _ = shapes_of(batch, n_read, 1, np.empty(0, np.int32))
     widths, cells, flags = unpack(shapes)
-    shifted = flags & SHIFTED > 0
-    # After a space in the last cell may come a label, or a stand-in for one that is not forced.
-    spaced_labels = forced and any(b" " in label for label in labels)
-    for row in np.flatnonzero(
-        (flags & SPLIT_LABEL > 0) & (cells > 1) & (flags & UNEVEN == 0).any()
-    ):
-        line = batch.lines.at(row).rstrip()
-        if spaced_labels:
-            shifted[row] |= line.rpartition(b"\t")[2] in labels
-        elif not forced and cells[row] <= n_read:
-            shifted[row] |= line.split()[-1] not in labels
+    shifted, even = flags & SHIFTED > 0, flags & UNEVEN == 0
+    split = (flags & SPLIT_LABEL > 0) & (cells > 1) & even.any()
+    if not forced:  # after a space in the last cell may come a label
+        for row in np.flatnonzero(split & (cells <= n_read)):
+            shifted[row] |= batch.lines.at(row).split()[-1] not in labels
+    elif any(b" " in label for label in labels):
+        for row in np.flatnonzero(split):
+            shifted[row] |= batch.lines.at(row).rstrip().rpartition(b"\t")[2] in labels
     shifted &= widths != cells
-    even = flags & UNEVEN == 0
     if not (shifted.any() and even.any()):
         return
     sequences = np.repeat(np.arange(len(batch.bounds) - 1), np.diff(batch.bounds))
@@ -42,7 +56,7 @@ def check_cells(batch: Batch, n_read: int, labels: set[bytes], forced: bool) -> 
         raise batch.error(row, SHIFTED_CELLS + UNCHECKED)
 
 
-def check_start(batch: Batch, n_read: int, labels: set[bytes]) -> None:
+def _check_start(batch: Batch, n_read: int, labels: set[bytes]) -> None:
     """Refuse unlabelled data that does not start with columns."""
     lines = batch.lines.take(slice(FIRST_ROWS)).tolist()
     if _has_separators(lines[: batch.bounds[1]]) or _has_separators(lines):
@@ -92,8 +106,9 @@ def _run_on(lines: list[bytes], n_read: int, labels: set[bytes]) -> bool:
 
 
 def are_tagged_sentences(lines: list[bytes]) -> bool:
-    """Whether lines of several lengths are `words TAB as many tags`, or `word/tag word/tag`."""
-    if len({len(line.split()) for line in lines}) < 2:
+    """Whether the lines are `words TAB as many tags`, or `word/tag word/tag`."""
+    widths = {len(line.split()) for line in lines}
+    if len(widths) == 1 and min(widths) < 6:  # columns could be so
         return False
 
     def halved(line: bytes) -> bool:

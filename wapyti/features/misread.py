@@ -53,7 +53,7 @@ class Check:
     def tally(self, batch: Batch, gold: Array) -> Tally | None:
         """Threads may call this at once."""
         self.name, self.format = batch.name, batch.format
-        if batch.format == "wapiti":
+        if batch.format == "wapiti" and batch.name is not None:
             return None
         return tally_of(batch, gold, self.n_read, self.n_labels)
 
@@ -78,9 +78,12 @@ class Check:
             raise self._error(rows.place[group], cause.format(show(rows.names[rows.label[group]])))
 
     def _error(self, place: int, cause: str) -> DataError:
-        if self.name is None:
-            cause = cause.replace("--skip REGEX", "skip=") + ' (format="wapiti" checks nothing)'
-        return error_at(self.name, place, cause + UNCHECKED * bool(self.name and not self.format))
+        cause += "" if self.format else UNCHECKED
+        if self.name is None:  # the library's spelling
+            cause = cause.replace("--skip REGEX", "skip").replace(
+                "--format wapiti", "format='wapiti'"
+            )
+        return error_at(self.name, place, cause)
 
 
 class _Rows:
@@ -103,6 +106,10 @@ class _Rows:
 
     def findings(self) -> Iterator[Finding]:
         """Of two findings on one row, the earlier here is the likelier cause."""
+        padded = self._named(lambda name: not name or name != name.strip())
+        yield padded & self.new, "the label {} is empty, or has space around it; mend the row"
+        if self.check.format == "wapiti":
+            return
         if self.check.format == "conllu":
             blank = self.new & (self.names == [b"_"])
             yield blank, "the field that --target names is _ for every word, so there is no label"
@@ -116,7 +123,7 @@ class _Rows:
             self._comments(),
             (
                 "the label {} is only on rows that start with #; "
-                "if they are comments, give --skip REGEX, such as '^# '"
+                "if they are comments, give --skip REGEX, such as '^#\\s'"
             ),
         )
         yield self._title(), "this looks like a title row, with {} for a label; give --skip REGEX"
@@ -195,8 +202,6 @@ class _Rows:
 
     def _cells(self) -> Iterator[Finding]:
         """A spreadsheet's rows have one number of cells. Tabs that only align columns vary."""
-        padded = self._named(lambda name: not name or name != name.strip())
-        yield padded & self.new, "the label {} is empty, or has space around it; mend the row"
         if self.check.format or self.check.name is None:
             return
         by_cells = np.bincount(self.cells, self.weight)

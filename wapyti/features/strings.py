@@ -16,7 +16,9 @@ SLACK = 16  # kernels move 8 bytes at a time, so every text ends in spare bytes
 _NOT_TEXT = {
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "is UTF-32; save it as UTF-8",
     rb"\xff\xfe|\xfe\xff|([^\0]\0){3}|(\0[^\0]){3}": "is UTF-16; save it as UTF-8",
-    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": "is compressed; unpack it, or name it .gz, .xz or .bz2 if it is one",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": (
+        "is compressed; unpack it, or name it .gz, .xz or .bz2 if it is one"
+    ),
     rb"PK\x03\x04": "is a zip archive or an office document; save it as plain text",
     rb"(?s).*?\0": "is binary (it holds a NUL byte); save it as plain text",
     rb"[^\n\r]*\r+[^\n\r][^\n]*\n?\Z": "has CR-only line ends; save it with LF or CRLF",

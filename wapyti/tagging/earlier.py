@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from wapyti.errors import FileError
 from wapyti.features.reading import CONLLU_FIELDS, reading_of
@@ -42,31 +42,37 @@ def _rows(head: bytes, data: Path) -> list[bytes]:
 
 def _is_output(head: bytes, data: Path, labels: Collection[bytes]) -> bool:
     """In any of its layouts, and perhaps of other data or another model."""
-    if re.match(_SCORE_LINE, head) or (head[:1] == b"{" and b'"marginals": [' in head):
+    if head.startswith(b'{"tokens": ['):
+        return b'"marginals": [' in head or b"\n" not in head
+    if re.match(_SCORE_LINE, head):
         return True
-    rows, inputs = _rows(head, data), _rows(head_of(data), data)
-    target = reading_of(data).target
-    if target and any(b"\t" in row for row in rows):
-        field = CONLLU_FIELDS.index(target)
-        pairs = zip(*([row.split(b"\t") for row in x] for x in (rows, inputs)), strict=False)
-        same = all(a[:field] + a[field + 1 :] == b[:field] + b[field + 1 :] for a, b in pairs)
-        return bool(inputs) and same
+    start = head_of(data)
+    rows, inputs = _rows(head, data), _rows(start, data)
+    if (target := reading_of(data).target) and b"\t" in head:
+        return bool(inputs) and _differ_only_in(CONLLU_FIELDS.index(target), rows, inputs)
     if not rows or b"\r\n" in head or (len(head) < HEAD_BYTES and not head.endswith(b"\n\n")):
         return False
     lines, _, lasts = zip(*(row.rpartition(b"\t") for row in rows), strict=True)
     known = sum(last in labels for last in lasts) > len(rows) / 2
     if not any(lines):  # labels alone
-        return known or (
-            _lengths(head) == _lengths(head_of(data)) and len(set(lasts)) < len(set(inputs))
-        )
+        return known or (_lengths(head) == _lengths(start) and len(set(lasts)) < len(set(inputs)))
     if not all(lines):
         return False
-    if inputs and all(a == b for a, b in zip(lines[:3], inputs, strict=False)):
-        return True
-    # Other data with a tab before its label is as wide as the input, and has one column of labels.
-    twice = sum(line.split()[-1:] == [last] for line, last in zip(lines, lasts, strict=True))
-    wider = not inputs or len(rows[0].split()) != len(inputs[0].split())
-    return known and (wider or twice > len(rows) / 2)
+    echoed = inputs and all(a == b for a, b in zip(lines[:3], inputs, strict=False))
+    pairs = zip(lines, lasts, strict=True)
+    after_gold = sum(line.split()[-1:] == [last] for line, last in pairs) > len(rows) / 2
+    # Gold data may also have a tab before its label, but that is then the input's own layout.
+    ours = _layouts(inputs) != _layouts(rows) and _layouts(inputs) & _layouts(lines)
+    return bool(echoed or after_gold or (known and (ours or not inputs)))
+
+
+def _differ_only_in(field: int, rows: list[bytes], others: list[bytes]) -> bool:
+    pairs = ((a.split(b"\t"), b.split(b"\t")) for a, b in zip(rows, others, strict=False))
+    return all(a[:field] + a[field + 1 :] == b[:field] + b[field + 1 :] for a, b in pairs)
+
+
+def _layouts(rows: Iterable[bytes]) -> set[tuple[int, int]]:
+    return {(len(row.split()), row.count(b"\t")) for row in rows}
 
 
 def _lengths(head: bytes) -> list[int]:

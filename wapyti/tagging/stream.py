@@ -10,7 +10,7 @@ import numpy as np
 from wapyti.errors import OptionError
 from wapyti.features.columns import Batch
 from wapyti.features.encoder import Last
-from wapyti.features.glance import check_cells, check_start
+from wapyti.features.glance import Glance
 from wapyti.features.stream import Reader
 from wapyti.tagging.check import count_errors
 from wapyti.tagging.decoder import Decoder, Settings
@@ -19,7 +19,6 @@ from wapyti.tagging.text import format_batch
 
 MOST_THREADS = 8  # more would only queue for the writer
 MOST_HELD_PATHS = 16  # a thread holds its batch's output, which grows with -n
-START_BYTES = 1 << 14  # of the input, searched for signs of another format
 
 Piece = tuple[Any, Any]  # bytes to write; and under --check, last in a batch, its counts and tally
 
@@ -31,11 +30,12 @@ class StreamTagger:
         self.decoder, self.settings, self.style, self.scored = decoder, settings, style, scored
         self.counts = np.zeros(2 + 3 * len(decoder.labels), np.int64)
         decoder.constraints(settings.constrain)  # refuse a wrong scheme before any input
-        self._labels, self._n_read = set(decoder.labels), decoder.model.patterns.n_columns
+        model = decoder.model
+        self._glance = Glance(model.patterns, model.by_line, decoder.labels, settings.force)
         if settings.check:
             from wapyti.features.misread import Check
 
-            self._check = Check(decoder.model.patterns, decoder.model.by_line, decoder.labels)
+            self._check = Check(model.patterns, model.by_line, decoder.labels)
         if style == "json":
             from wapyti.tagging.records import Describer
 
@@ -45,14 +45,10 @@ class StreamTagger:
         several = self.scored or self.settings.nbest > 1
         if reader.format == "conllu" and self.style == "lines" and several:
             raise OptionError("CoNLL-U has no place for --score or --nbest; add --label")
-        # Without patterns, any word may be an observation.
-        self._glancing = self._starting = reader.format is None and self._n_read > 0
         n_threads = min(n_threads, MOST_THREADS) if self.settings.nbest <= MOST_HELD_PATHS else 1
         pending: deque[Future[list[Piece]]] = deque()
         with ThreadPoolExecutor(n_threads) as pool:
             for data, line in reader:
-                if self._starting and data.strip():
-                    self._check_start(reader, data, line)
                 pieces = self._label(reader, data, line)
                 # Before a read that may block, everything must be answered.
                 shared = n_threads > 1 and not reader.waiting
@@ -67,12 +63,6 @@ class StreamTagger:
         if self.settings.check:
             self._check.finish()
 
-    def _check_start(self, reader: Reader, data: bytes, line: int) -> None:
-        batch = reader.batch(data[: data.find(b"\n", START_BYTES) + 1 or None], line)
-        self._starting = not batch.n_rows
-        if batch.n_rows and not self.decoder.model.by_line:
-            check_start(batch, self._n_read, self._labels)
-
     def _label(self, reader: Reader, data: bytes, line: int) -> Iterator[Piece]:
         if not data:
             return
@@ -84,8 +74,7 @@ class StreamTagger:
             checked = counts, self._check.tally(batch, corpus.gold)
             decodings = _counted(decoder.decode_rows(batch, corpus, settings), counts)
         elif batch.n_rows:
-            if batch.ragged and batch.tabbed and self._glancing:
-                check_cells(batch, self._n_read, self._labels, settings.force)
+            self._glance.check(batch)
             decodings = decoder.decode_batch(batch, settings)
         for text in self._format(batch, decodings):
             yield text, None
