@@ -1,5 +1,6 @@
 """Training on a real cluster of worker processes gives the one-machine model, or a clear error."""
 
+import gzip
 import os
 import pickle
 import random
@@ -16,6 +17,7 @@ import pytest
 import wapyti
 from wapyti.errors import ClusterError, DataError, FileError, OptionError
 from wapyti.features.patterns import read_patterns
+from wapyti.features.reading import Reading
 from wapyti.lattice.weights import Weights, no_weights
 from wapyti.model.storage import load_model
 from wapyti.monitor import Monitor
@@ -283,9 +285,22 @@ def test_a_lost_scheduler_leaves_the_last_good_model(data, tmp_path):
             local.scheduler.kill()
             rest = process.communicate(timeout=60)[1].splitlines()
     assert process.returncode == 1
-    assert "lost the scheduler" in rest[-1] and "model was saved" in rest[-1]
+    assert "lost the scheduler" in rest[-1] and f"-m {model}.partial" in rest[-1]
     assert [line for line in rest[:-1] if not line.startswith(("  [", "    stopped", "* "))] == []
-    assert len(load_model(model).weights.keys)
+    assert len(load_model(f"{model}.partial").weights.keys) and not model.exists()
+
+
+def test_a_misread_file_is_refused_and_read_as_told(cluster, data, tmp_path):
+    text = data.read_bytes()
+    noted = text + b"\n# the end of it\n"
+    data.write_bytes(noted)
+    (packed := tmp_path / "data.txt.gz").write_bytes(gzip.compress(noted))
+    line = noted.count(b"\n")
+    for path in (data, packed):
+        with pytest.raises(DataError, match=f"{path.name}:{line}: .*--skip"):
+            train(path, cluster.address)
+        source = Reading(skip="^# ").of(path)
+        assert_alike(train(source, cluster.address), train(source))
 
 
 def test_the_first_bad_line_is_named_with_its_true_number(cluster, data):

@@ -214,7 +214,7 @@ def test_threads_and_batches_change_nothing(small_model, monkeypatch):
 @pytest.mark.parametrize(("flags", "blocking"), [(["-l"], True), (["--json"], False)])
 def test_each_sequence_on_a_pipe_is_answered_at_once(small_model, flags, blocking):
     args = "label", "-qt", 2, "-m", small_model, *flags
-    first, second = (call(*args, stdin=data).out for data in (b"Ada\nleft\n", b"Bath\n"))
+    first, second = (call(*args, stdin=data).out for data in (b"Ada\nleft\n", b"\n\n\nBath\n"))
     source, sink = os.pipe()
     os.set_blocking(source, blocking)
     with start(*args, stdin=source, bufsize=0) as process, open(sink, "wb", 0) as pipe:

@@ -246,10 +246,12 @@ def tagger(put):
         (b"we met Ada in Bath\nshe left the town\nand then we all went home\n", 2, "1: .*sentence"),
     ],
 )
-def test_label_names_what_one_sequence_shows(text, columns, message, tagger):
+def test_label_names_what_one_sequence_shows(text, columns, message, tagger, tmp_path):
     with pytest.raises(DataError, match=f"<stdin>:{message}"):
         tagger(text, columns=columns)
     assert tagger(text, "--format", "wapiti", columns=columns)
+    with pytest.raises(DataError, match=f"<stdin>:{message}"):
+        call("explain", "-m", tmp_path / "m", stdin=text)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from wapyti.errors import DataError, OptionError
 from wapyti.evaluation.tables import shown, some_of
 from wapyti.features.columns import Batch
 from wapyti.features.encoder import Last
+from wapyti.features.glance import Glance
 from wapyti.features.strings import to_str
 from wapyti.inspection.places import Place, places_of
 from wapyti.inspection.shares import BatchSplitter, Share, Splitter
@@ -95,12 +96,15 @@ class Explainer:
             from wapyti.features.misread import Check
 
             self.check = Check(model.patterns, model.by_line, self.decoder.labels)
+        self.glance = Glance(model.patterns, model.by_line, self.decoder.labels, False)
         self.rival = None if rival is None else self.labels.index(rival)
 
     def run(self, batches: Iterable[Batch], name: str) -> Iterator[Explanation]:
         n_sequences, spans = 0, np.array([[r.start, r.stop] for r in self.lines or ()], np.int64)
         met = np.zeros(len(spans), bool)
         for batch in batches:
+            if not self.check:
+                self.glance.check(batch)
             if self.decoder.model.by_line and batch.name is not None:
                 batch = batch.one_row_each()
             wanted = np.ones(batch.n_rows, bool)
