@@ -244,15 +244,15 @@ class _Rows:
         features = self._named(self.tally.features.__contains__)
         for width in np.unique(self.width).tolist():
             rows = self.width == width
-            half, narrow = self.count[rows].sum() / 2, width < self.commonest
+            share, narrow = 0.5, width < self.commonest
             strange = rows & self._only_on(rows | ~self.usual) & ~self._has(shapes.HASHED)
             if self.check.raw and self.check.n_labels == 1:  # where a label may have its own width
                 strange &= narrow & (features | self._named(_may_be_observation))
             # Many rows, or those of a tiny file, must also end as wider rows do before their label.
             if self.usual[rows][0] or self.n_rows < (5 if narrow else 1 / RARE):
                 strange &= features & (self.width == width + 1).any() & (not self.check.raw)
-                half *= 1.8
-            found |= strange & (self.count[strange].sum() >= half)
+                share = 0.9
+            found |= strange & (self.count[strange].sum() >= share * self.count[rows].sum())
         # Where two widths are usual, a wide row without its label is as wide as the others.
         narrower = self.usual & (self.width > 2) & np.isin(self.width + 1, self.width[self.usual])
         lost = features & self._only_on(narrower)

@@ -34,7 +34,8 @@ _OTHER_FORMATS = {
     ),
 }
 _MARK = codecs.BOM_UTF8[0]  # one byte is found many times as fast as three
-_MARKED_LINE = rb"\xef\xbb\xbf(?<![^\n]...)(?=([^\n]*)\n?([^\n]*))"
+# A mark that starts a line, then the rest of that line and the next.
+_MARKED_LINE = rb"(?s)\xef\xbb\xbf(?<![^\n]...)(?=([^\n]*)\n?([^\n]*))"
 
 
 def without_marks(data: bytes) -> bytes:
@@ -42,13 +43,13 @@ def without_marks(data: bytes) -> bytes:
 
     def mend(found: re.Match[bytes]) -> bytes:
         rest, next_line, start = found[1], found[2], found.start()
-        if not rest.strip():
+        if not rest.strip():  # alone on its line, it is a token if it goes on with a sequence
             is_token = bool(data[data.rfind(b"\n", 0, max(start - 1, 0)) + 1 : start].strip())
-        else:
+        else:  # before white space, unless the row is as wide as the next without it
             is_token = rest[:1].isspace() and len(rest.split()) != len(next_line.split())
         return found[0] if is_token else b""
 
-    return re.sub(b"(?s)" + _MARKED_LINE, mend, data)
+    return re.sub(_MARKED_LINE, mend, data)
 
 
 class Reader:
