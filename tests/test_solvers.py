@@ -2,7 +2,9 @@
 
 import logging
 import resource
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import naive
 import numpy as np
@@ -296,3 +298,11 @@ def test_a_job_that_cannot_fit_names_the_costliest_pattern(monkeypatch):
 def test_a_last_column_that_is_no_label_is_pointed_out():
     with pytest.raises(wapyti.DataError, match="does not look like a label"):
         wapyti.train([[["a", str(i)] for i in range(1000)]], pattern=WORDS)
+
+
+def test_the_time_of_an_iteration_leaves_out_compiling(monkeypatch):
+    clock = count(0, 10)  # each reading finds 10 seconds gone, of which 7 went on compiling
+    monkeypatch.setattr("wapyti.training.fit.time", SimpleNamespace(perf_counter=clock.__next__))
+    monkeypatch.setattr("wapyti.training.fit.seconds_compiling", count(0, 7).__next__)
+    history = wapyti.train(TRAIN[:5], pattern=WORDS, maxiter=2).history
+    assert [(step.seconds, step.total_seconds) for step in history] == [(3, 3), (3, 6)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wapyti.compiled.jit import seconds_compiling
 from wapyti.compiled.threads import Team
 from wapyti.errors import ClusterError, OptionError
 from wapyti.lattice.weights import Weights, observation_of
@@ -55,7 +56,7 @@ def fit(
     stopping = Stopping(options, state.facts.setdefault("history", []), bool(held_out))
     weights, failure, reason = start, None, None
     history: list[Progress] = []
-    began = last = time.perf_counter()
+    began = last = _clock()
     with monitor.counting("iteration", options.maxiter or None) as advance:
         try:
             while not reason:
@@ -65,7 +66,7 @@ def fit(
                     found = held_out.predict(weights) if held_out else None
                     errors = found.errors if found else at.errors
                     error, sequence_error = errors.percentages if errors else (None, None)
-                    now = time.perf_counter()
+                    now = _clock()
                     logged = None if iterate.logged is None else iterate.logged * unit
                     figures = logged, sizes.active, error, sequence_error, now - last, now - began
                     history.append(Progress(len(history) + 1, *figures))
@@ -87,6 +88,11 @@ def fit(
     monitor.stopped(reason)
     del iterates, stopping, state
     return Fit(weights.nonzero().astype(np.float64), history, failure)
+
+
+def _clock() -> float:
+    """It stands still while a kernel is being compiled, as on the first run."""
+    return time.perf_counter() - seconds_compiling()
 
 
 def _within_reach(
