@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from wapyti.api.model import Model
 from wapyti.errors import DataError, OptionError
-from wapyti.features.memory import Sentence, is_list
+from wapyti.features.memory import Sentence, check_labels, is_list
 from wapyti.features.patterns import Patterns, read_patterns
 from wapyti.features.reading import Reading
 from wapyti.features.strings import to_bytes
@@ -132,10 +132,8 @@ def _with_labels(data: Iterable[Sentence], labels: Iterable[Sequence[str]]) -> I
     for number, (rows, names) in enumerate(zip_longest(data, labels)):
         if rows is None or names is None:
             raise DataError(f"sequence {number}: the data and the labels differ in number")
-        if not (is_list(rows) and is_list(names)):
-            got = names if is_list(rows) else rows
-            raise DataError(f"sequence {number}: expected a list, got {got!r:.60}")
-        if len(rows) != len(names):
-            raise DataError(f"sequence {number}: the rows and the labels differ in number")
+        if not is_list(rows):
+            raise DataError(f"sequence {number}: expected a list of rows, got {rows!r:.60}")
+        check_labels(names, len(rows), number)
         # What is no row goes on as it is, to be refused with its place.
         yield [[*row, y] if is_list(row) else row for row, y in zip(rows, names, strict=True)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.errors import ModelError
-from wapyti.files import Path, open_output, read_bytes
+from wapyti.files import Path
 
 VERSION = 1
 T = TypeVar("T")
@@ -22,18 +22,16 @@ _DAMAGE = (
 )
 
 
-def save_archive(path: Path, kind: str, options: dict[str, Any], weights: Array) -> None:
+def write_archive(kind: str, options: dict[str, Any], weights: Array) -> bytes:
     header = {"kind": kind, "version": VERSION, "options": options}
     text = json.dumps(header, default=lambda number: number.tolist())  # NumPy's types
     archive = io.BytesIO()
     np.savez_compressed(archive, header=np.frombuffer(text.encode(), np.uint8), weights=weights)
-    with open_output(path) as file:
-        file.write(archive.getbuffer())
+    return archive.getvalue()
 
 
-def load_archive(path: Path, kind: str, build: Callable[..., T]) -> T:
+def parse_archive(data: bytes, name: Path, kind: str, build: Callable[..., T]) -> T:
     """build(weights=..., **options), which must check them. Nothing is unpickled."""
-    data = read_bytes(path)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             header = json.loads(_read_array(archive, "header").tobytes())
@@ -43,7 +41,7 @@ def load_archive(path: Path, kind: str, build: Callable[..., T]) -> T:
                 raise ValueError(f"its format is version {header['version']}, not {VERSION}")
             return build(weights=_read_array(archive, "weights"), **header["options"])
     except _DAMAGE as error:
-        raise ModelError(f"{os.fspath(path)}: not a usable {kind}: {error}") from None
+        raise ModelError(f"{os.fspath(name)}: not a usable {kind}: {error}") from None
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:

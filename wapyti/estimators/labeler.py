@@ -13,19 +13,19 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import starts_of
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, ModelError, OptionError
-from wapyti.estimators.archive import load_archive, save_archive
+from wapyti.estimators.archive import parse_archive, write_archive
 from wapyti.estimators.margin import (
     BATCH_TOKENS,
+    NONNEGATIVE,
     MarginModel,
     batches,
-    check_count,
-    check_number,
     check_paired,
     held_out_blocks,
     read_weights,
 )
+from wapyti.features.memory import check_labels
 from wapyti.features.vectors import MOST_FEATURES, Collector, SparseVector, lengths_of, place_of
-from wapyti.files import Path
+from wapyti.files import Path, read_bytes
 from wapyti.objectives.margin.hinge import Truth, decode
 from wapyti.objectives.margin.histories import (
     MOST_STATES,
@@ -33,6 +33,7 @@ from wapyti.objectives.margin.histories import (
     count_cells,
     make_history_layout,
 )
+from wapyti.options import checked
 
 Features = Callable[[Any, tuple[int, ...], int], SparseVector]
 Reject = Callable[[Any, tuple[int, ...], int], bool]
@@ -112,7 +113,7 @@ class SequenceLabeler(MarginModel):
 
     def confusion_matrix(self, X: Sequence[Any], y: Labels) -> Array:
         """int64 [gold, predicted] token counts. Gold labels of n_labels or more are skipped."""
-        check_paired(X, y, training=False)
+        check_paired(X, y)
         gold = _read_labels(y, lengths_of(X), None)
         predicted = np.array([label for labels in self.predict(X) for label in labels], np.int64)
         return self._count(gold, predicted)
@@ -126,18 +127,14 @@ class SequenceLabeler(MarginModel):
         """The confusion matrix, summed over dlib's folds. This labeler's weights do not change."""
         blocks = held_out_blocks(len(X), folds)
         layout, truth, nonnegative = self._problem(X, y)
-        predicted = []
-        for block in blocks:
-            weights = self._solve(layout, truth, nonnegative, block).weights
-            predicted.append(decode(layout, weights, Team(self.n_threads), block))
+        predicted = self._held_out_labels(layout, truth, nonnegative, blocks)
         gold = truth.path[: layout.bounds[blocks[-1].stop]].astype(np.int64) % self.n_labels
-        return self._count(gold, np.concatenate(predicted))
+        return self._count(gold, predicted)
 
-    def save(self, path: Path) -> None:
-        """Write the weights and options, but not the functions."""
+    def _file(self) -> bytes:
         options = {name: getattr(self, name) for name in _SAVED}
         options["rejects"] = self.reject is not None
-        save_archive(path, "SequenceLabeler", options, self.weights_)
+        return write_archive("SequenceLabeler", options, self.weights_)
 
     @classmethod
     def load(
@@ -150,23 +147,32 @@ class SequenceLabeler(MarginModel):
                 raise OptionError("it was saved with a reject function, so pass that too")
             return cls(features, reject=reject, **options)
 
-        return load_archive(path, "SequenceLabeler", build)
+        return parse_archive(read_bytes(path), path, "SequenceLabeler", build)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if file := vars(self).pop("file", None):
+            self._weights = parse_archive(
+                file, "pickle", "SequenceLabeler", lambda weights, **_: weights
+            )
+        if self._weights is not None:  # 0.1.1 pickled the array itself
+            self._weights = read_weights(self._weights, len(self._weights))
 
     def _check_options(self) -> None:
         super()._check_options()
         if not callable(self.features) or not (self.reject is None or callable(self.reject)):
             raise OptionError("features and reject must be functions")
-        check_count("n_features", self.n_features, 1, MOST_FEATURES)
-        check_count("n_labels", self.n_labels, 1, MOST_STATES)
-        check_count("order", self.order, 0, MOST_STATES)
-        check_count("n_nonnegative", self.n_nonnegative, 0, self.n_features)
+        checked("n_features", self.n_features, int, f"[1, {MOST_FEATURES}]")
+        checked("n_labels", self.n_labels, int, f"[1, {MOST_STATES}]")
+        checked("order", self.order, int, f"[0, {MOST_STATES}]")
+        checked("n_nonnegative", self.n_nonnegative, int, f"[0, {self.n_features}]")
         if int(self.n_labels) ** int(self.order) > MOST_STATES:
             raise OptionError(f"n_labels ** order must be at most {MOST_STATES}")
         if self.loss is not None:
             if np.shape(self.loss) != (self.n_labels,):
                 raise OptionError(f"loss must have {self.n_labels} entries, one per label")
             for label, loss in enumerate(self.loss):
-                check_number(f"loss[{label}]", loss)
+                checked(f"loss[{label}]", loss, float, NONNEGATIVE)
 
     def _problem(self, X: Sequence[Any], y: Labels) -> tuple[HistoryLayout, Truth, Array]:
         self._check_options()
@@ -218,9 +224,8 @@ def _read_labels(y: Labels, lengths: list[int], n_labels: int | None) -> Array:
     """int64 [tokens]. With no `n_labels` any label from 0 up will do."""
     limit = n_labels or MOST_FEATURES
     flat: list[int] = []
-    for s, (labels, given, length) in enumerate(zip(y, lengths_of(y), lengths, strict=True)):
-        if given != length:
-            raise DataError(f"sequence {s}: got {given} labels for {length} positions")
+    for s, (labels, length) in enumerate(zip(y, lengths, strict=True)):
+        check_labels(labels, length, s)
         for t, label in enumerate(labels):
             if not isinstance(label, Integral) or not 0 <= label < limit:
                 raise DataError(

@@ -3,20 +3,23 @@
 import math
 import warnings
 from collections.abc import Iterator, Sized
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
-from wapyti.errors import DataError, OptionError
+from wapyti.errors import DataError, ModelError, OptionError
+from wapyti.files import Path, open_output
 from wapyti.limits import WEIGHT
-from wapyti.objectives.margin.hinge import Layout, Truth
+from wapyti.objectives.margin.hinge import Layout, Truth, decode
+from wapyti.options import checked
 from wapyti.solvers.frank_wolfe import Round, is_solved, minimise
 
 BATCH_TOKENS = 1 << 14  # encoded at a time when predicting, to bound memory
+POSITIVE, NONNEGATIVE = f"(0, {WEIGHT:g}]", f"[0, {WEIGHT:g}]"
 
 
 @dataclass(kw_only=True, eq=False)
@@ -57,13 +60,29 @@ class MarginModel:
 
         return Tags(estimator_type=None, target_tags=TargetTags(required=True))
 
+    def save(self, path: Path) -> None:
+        """Write the weights and options, but no functions."""
+        data = self._file()
+        with open_output(path) as file:
+            file.write(data)
+
+    # A pickle holds the parameters and the saved file, so it opens in every later release.
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: x for name, x in vars(self).items() if name not in ("_fitted", "_weights")}
+        with suppress(ModelError):  # it has no weights yet
+            state["file"] = self._file()
+        return state
+
+    def _file(self) -> bytes:
+        raise NotImplementedError
+
     def _check_options(self) -> None:
-        check_number("C", self.C, positive=True)
-        check_number("epsilon", self.epsilon, positive=True)
-        check_count("max_iterations", self.max_iterations, 1)
-        check_count("seed", self.seed, 0)
+        checked("C", self.C, float, POSITIVE)
+        checked("epsilon", self.epsilon, float, POSITIVE)
+        checked("max_iterations", self.max_iterations, int, "[1, inf)")
+        checked("seed", self.seed, int, "[0, inf)")
         if self.n_threads is not None:
-            check_count("n_threads", self.n_threads, 1)
+            checked("n_threads", self.n_threads, int, "[1, inf)")
 
     def _solve(
         self, layout: Layout, truth: Truth, nonnegative: Array, held_out: range = range(0)
@@ -79,28 +98,27 @@ class MarginModel:
                     f"stopped at max_iterations={last.number} with a gap of "
                     f"{last.gap / self.C:.3g}, where epsilon is {self.epsilon:g}",
                     RuntimeWarning,
-                    stacklevel=3,
+                    stacklevel=4 if held_out else 3,
                 )
                 break
         return last
+
+    def _held_out_labels(
+        self, layout: Layout, truth: Truth, nonnegative: Array, blocks: list[range]
+    ) -> Array:
+        """Each block's labels, from a model trained on all other sequences, end to end."""
+        team = Team(self.n_threads)
+        found = []
+        for block in blocks:
+            weights = self._solve(layout, truth, nonnegative, block).weights
+            found.append(decode(layout, weights, team, block))
+        return np.concatenate(found)
 
     def _record(self, last: Round) -> None:
         self.objective_, self.gap_, self.n_iterations_ = last.objective, last.gap, last.number
 
 
-def check_number(name: str, value: Any, positive: bool = False) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= WEIGHT or (positive and not value):
-        least = "above 0" if positive else "0 or more"
-        raise OptionError(f"{name} must be {least} and at most {WEIGHT:g}, not {value!r}")
-
-
-def check_count(name: str, value: Any, least: int, most: float = math.inf) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        span = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
-        raise OptionError(f"{name} must be an integer {span}, not {value!r}")
-
-
-def check_paired(sequences: Sized, answers: Sized, training: bool) -> None:
+def check_paired(sequences: Sized, answers: Sized, training: bool = False) -> None:
     if len(sequences) != len(answers):
         raise DataError(f"got {len(sequences)} sequences but answers for {len(answers)}")
     if training and not len(sequences):
@@ -123,7 +141,7 @@ def read_weights(weights: Any, n: int) -> Array:
 
 def held_out_blocks(n_sequences: int, folds: int) -> list[range]:
     """dlib's folds: equal blocks in order. The last n_sequences % folds are never tested."""
-    check_count("folds", folds, 2, n_sequences)
+    checked("folds", folds, int, f"[2, {n_sequences}]")
     size = n_sequences // folds
     return [range(fold * size, (fold + 1) * size) for fold in range(folds)]
 

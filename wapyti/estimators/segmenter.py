@@ -11,12 +11,11 @@ from wapyti.capacity import require
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, ModelError, OptionError
-from wapyti.estimators.archive import load_archive, save_archive
+from wapyti.estimators.archive import parse_archive, write_archive
 from wapyti.estimators.margin import (
+    NONNEGATIVE,
     MarginModel,
     batches,
-    check_count,
-    check_number,
     check_paired,
     held_out_blocks,
     read_weights,
@@ -24,12 +23,13 @@ from wapyti.estimators.margin import (
 from wapyti.estimators.tags import OUTSIDE, Span, SpanType, Tags, read_spans, types_of
 from wapyti.estimators.windows import Window
 from wapyti.features.vectors import MOST_FEATURES, lengths_of, read_vectors
-from wapyti.files import Path
+from wapyti.files import Path, read_bytes
 from wapyti.lattice.rules import Rules
 from wapyti.lattice.table import Tables, make_tables
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.margin.blocks import BlockLayout, make_block_layout
 from wapyti.objectives.margin.hinge import Truth, decode
+from wapyti.options import checked
 from wapyti.solvers.frank_wolfe import NO_BOUNDS
 
 Spans = Sequence[Sequence[Span]]
@@ -151,7 +151,7 @@ class SequenceSegmenter(MarginModel):
 
     def evaluate(self, X: Sequence[Any], spans: Spans) -> SpanScores:
         """Precision, recall and F1 against the gold spans."""
-        check_paired(X, spans, training=False)
+        check_paired(X, spans)
         return _compare(read_spans(spans, lengths_of(X)), self.predict(X))
 
     def score(self, X: Sequence[Any], spans: Spans) -> float:
@@ -162,26 +162,31 @@ class SequenceSegmenter(MarginModel):
         """Scores pooled over dlib's folds. This segmenter's weights do not change."""
         blocks = held_out_blocks(len(X), folds)
         layout, truth, nonnegative, _, tags, gold = self._problem(X, spans)
-        best = []
-        for block in blocks:
-            weights = self._solve(layout, truth, nonnegative, block).weights
-            best.append(decode(layout, weights, Team(self.n_threads), block))
+        best = self._held_out_labels(layout, truth, nonnegative, blocks)
         tested = blocks[-1].stop
-        found = tags.decode(np.concatenate(best), layout.bounds[: tested + 1])
+        found = tags.decode(best, layout.bounds[: tested + 1])
         return _compare(gold[:tested], found)
 
-    def save(self, path: Path) -> None:
-        """Write the weights and options."""
+    def _file(self) -> bytes:
         window, tags = self._model.window, self._model.tags
         options = {name: getattr(self, name) for name in _TRAINING}
         options.update(scheme=tags.scheme, types=tags.types, n_features=window.n_features)
         options.update(window_size=window.size, high_order=window.high_order)
-        save_archive(path, "SequenceSegmenter", options, self.weights_)
+        return write_archive("SequenceSegmenter", options, self.weights_)
 
     @classmethod
     def load(cls, path: Path) -> "SequenceSegmenter":
         """Read what `save` wrote."""
-        return load_archive(path, "SequenceSegmenter", cls)
+        return parse_archive(read_bytes(path), path, "SequenceSegmenter", cls)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if file := vars(self).pop("file", None):
+            self._fitted = parse_archive(
+                file, "pickle", "SequenceSegmenter", SequenceSegmenter
+            )._model
+        elif old := self._fitted:  # 0.1.1 pickled its internals, which may have changed since
+            self._adopt(old.window, Tags(old.tags.scheme, old.tags.types), old.weights)
 
     @property
     def _model(self) -> _Fitted:
@@ -197,11 +202,11 @@ class SequenceSegmenter(MarginModel):
         super()._check_options()
         if self.scheme not in ("bio", "bilou"):
             raise OptionError(f"scheme must be 'bio' or 'bilou', not {self.scheme!r}")
-        check_count("window_size", self.window_size, 1)
-        check_number("miss_loss", self.miss_loss)
-        check_number("false_alarm_loss", self.false_alarm_loss)
+        checked("window_size", self.window_size, int, "[1, inf)")
+        checked("miss_loss", self.miss_loss, float, NONNEGATIVE)
+        checked("false_alarm_loss", self.false_alarm_loss, float, NONNEGATIVE)
         if self.n_features is not None:
-            check_count("n_features", self.n_features, 1)
+            checked("n_features", self.n_features, int, "[1, inf)")
         if self.types is not None and not (
             isinstance(self.types, (list, tuple))
             and all(isinstance(name, (str, int)) for name in self.types)

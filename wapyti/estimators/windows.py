@@ -10,6 +10,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, starts_of
+from wapyti.features.corpus import uniform_links
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import Weights, pack, sorted_weights, unpack
 
@@ -43,11 +44,10 @@ class Window(NamedTuple):
         starts = starts_of(vectors.starts[high] - vectors.starts[low] + 1)
         values = np.ones(starts[-1]) if len(vectors.values) else NO_VALUES
         rows = Rows(starts, np.full(starts[-1], self.constant, np.int32), values)
-        _spread(vectors, left, low, high, self.n_features, rows)
+        _fill_windows(vectors, left, low, high, self.n_features, rows)
         if self.high_order:
             return rows, Links(rows, np.arange(n, dtype=np.int32), n)
-        constants = Rows(np.arange(n + 1), np.full(n, self.constant, np.int32), NO_VALUES)
-        return rows, Links(constants, np.zeros(n, np.int32), 1)
+        return rows, uniform_links(np.array([self.constant], np.int32), n)
 
     # dlib's layout: per slot, F weights for each tag and then for each (current, previous) pair;
     # after the slots, the transitions by (previous, current), and last the biases.
@@ -74,7 +74,9 @@ class Window(NamedTuple):
 
 
 @kernel
-def _spread(vectors: Rows, left: Array, low: Array, high: Array, width: int, out: Rows) -> None:
+def _fill_windows(
+    vectors: Rows, left: Array, low: Array, high: Array, width: int, out: Rows
+) -> None:
     """Token t takes the vectors low[t]:high[t]; its slot 0 is at left[t]. Its last entry stays."""
     for t in range(len(left)):
         at = out.starts[t]

@@ -10,6 +10,7 @@ from wapyti.errors import DataError
 from wapyti.evaluation.report import Counts, Report
 from wapyti.evaluation.schemes import Scheme, read_scheme, spans
 from wapyti.features.labelled import Labelled, read_labelled
+from wapyti.features.memory import is_list
 from wapyti.features.reading import Reading
 from wapyti.features.strings import to_bytes, to_str
 from wapyti.files import Path, name_of
@@ -63,7 +64,7 @@ def number_labels(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[st
     bounds = [0]
     for number, pair in enumerate(zip(gold, predicted, strict=True)):
         for labels, ids in zip(pair, sides, strict=True):
-            if isinstance(labels, str) or not hasattr(labels, "__len__"):
+            if not is_list(labels):
                 raise DataError(f"sequence {number}: expected a list of labels, got {labels!r}")
             for position, label in enumerate(labels):
                 if not isinstance(label, str):

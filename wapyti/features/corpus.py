@@ -16,7 +16,7 @@ from wapyti.compiled.rows import (
     starts_of,
     take_rows,
 )
-from wapyti.features.vocabulary import Vocabulary
+from wapyti.features.vocabulary import number_lists
 from wapyti.lattice.transitions import Links
 
 UNKNOWN = -1  # a gold label that is hidden or not given
@@ -50,10 +50,8 @@ def link(pairs: Rows) -> Links:
     if (pairs.starts[1:] - pairs.starts[:-1] == width).all():
         if (pairs.ids[width:] == pairs.ids[:-width]).all():  # the usual case, told cheaply
             return Links(pairs, np.zeros(n, np.int32), 1)
-    text = np.concatenate([pairs.ids, np.zeros(2, np.int32)]).view(np.uint8)
-    edges = pairs.starts * 4
-    distinct = Vocabulary(min(n, 1 << 18), len(text) // n)
-    return Links(pairs, distinct.add(text, edges[:-1], edges[1:]), len(distinct))
+    sets, distinct = number_lists(pairs.ids, pairs.starts, min(n, 1 << 18))
+    return Links(pairs, sets, len(distinct))
 
 
 def uniform_links(observations: Array, n: int) -> Links:

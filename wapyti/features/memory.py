@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,11 @@ def batches_of(sequences: Iterable[Sentence]) -> Iterator[Batch]:
 def is_list(items: object) -> bool:
     """Whether it is a list, or something like one."""
     return hasattr(items, "__len__") and not isinstance(items, _NO_LISTS)
+
+
+def check_labels(labels: Any, n: int, number: int) -> None:
+    if not is_list(labels) or len(labels) != n:
+        raise DataError(f"sequence {number}: expected a list of {n} labels, got {labels!r:.60}")
 
 
 def _batch(sequences: list[Sentence], numbers: list[int]) -> Batch:

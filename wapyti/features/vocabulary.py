@@ -63,14 +63,18 @@ class Vocabulary:
         self.table = HashTable(cells, text, edges, used)
 
 
+def number_lists(ids: Array, starts: Array, expected: int) -> tuple[Array, Vocabulary]:
+    """Which distinct list each ids[starts[i]:starts[i + 1]] is, and their bytes. `ids` is int32."""
+    text = np.concatenate([ids, np.zeros(SLACK // 4, np.int32)]).view(np.uint8)
+    edges, distinct = 4 * starts, Vocabulary(expected, 4 * len(ids) // max(len(starts) - 1, 1))
+    return distinct.add(text, edges[:-1], edges[1:]), distinct
+
+
 def number_rows(matrix: Array) -> tuple[Array, Array]:
     """For int32 [n, width]: which distinct row each is, and those rows in order of appearance."""
-    n, size = len(matrix), 4 * matrix.shape[1]
-    text = np.concatenate([matrix.ravel(), np.zeros(SLACK // 4, np.int32)]).view(np.uint8)
-    edges, distinct = np.arange(0, n * size + 1, size), Vocabulary(n // 16, size)
-    which = distinct.add(text, edges[:-1], edges[1:])
-    rows = distinct.table.text[: len(distinct) * size].view(np.int32)
-    return which, rows.reshape(-1, matrix.shape[1])
+    n, width = matrix.shape
+    which, distinct = number_lists(matrix.ravel(), np.arange(n + 1) * width, n // 16)
+    return which, distinct.table.text[: 4 * width * len(distinct)].view(np.int32).reshape(-1, width)
 
 
 @inline

@@ -13,6 +13,7 @@ from wapyti.errors import DataError, OptionError
 from wapyti.evaluation.report import Report
 from wapyti.evaluation.scoring import score
 from wapyti.features.corpus import Corpus, take
+from wapyti.features.memory import is_list
 from wapyti.features.patterns import Patterns
 from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Monitor, Progress, log
@@ -83,7 +84,7 @@ class Search:
         for name, values in grid.items():
             if name not in TUNABLE:
                 raise OptionError(f"the grid cannot vary {name!r}, only {', '.join(TUNABLE)}")
-            if isinstance(values, str) or not np.iterable(values) or not len(values):
+            if not is_list(values) or not len(values):
                 raise OptionError(f"the grid needs a list of values for {name}")
         self.grid = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         self.settings = [replace(options, **setting) for setting in self.grid]

@@ -12,6 +12,7 @@ from wapyti.errors import DataError
 from wapyti.features.attributes import Encoded, encode
 from wapyti.features.corpus import FOREIGN, Corpus, concatenate
 from wapyti.features.encoder import TRANSITIONS
+from wapyti.features.memory import check_labels, is_list
 from wapyti.features.patterns import Patterns
 from wapyti.features.sequences import tokens_of
 from wapyti.features.strings import to_bytes, to_str, to_strings
@@ -113,13 +114,9 @@ def aligned(X: Sequences, y: Labels) -> Iterator[tuple[Any, list[str]]]:
             short, long = "Xy" if tokens is _END else "yX"
             raise DataError(f"{short} has {number} sequences, and {long} has more")
         tokens, names = tokens_of(tokens), tokens_of(names)
-        if not hasattr(tokens, "__len__"):
+        if not is_list(tokens):
             raise DataError(f"sequence {number}: expected a list of tokens, got {tokens!r:.60}")
-        listed = hasattr(names, "__len__") and not isinstance(names, str | bytes)
-        if not listed or len(tokens) != len(names):
-            raise DataError(
-                f"sequence {number}: expected a list of {len(tokens)} labels, got {names!r:.60}"
-            )
+        check_labels(names, len(tokens), number)
         if set(map(type, names)) <= {str}:
             yield tokens, list(names)
         else:
