@@ -135,4 +135,4 @@ def test_results_are_the_callers_own():
 
     before = repr(results())
     spoil(results())
-    assert repr(results()) == before
+    assert repr(results()) == before and crf.state_features_ is crf.state_features_

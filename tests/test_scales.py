@@ -65,7 +65,7 @@ def test_the_curvature_of_pairs_goes_with_the_square_of_values():
     assert curvature(-64) == pytest.approx(64**2 * curvature(1))
 
 
-@pytest.mark.parametrize("algo", [*LIKELIHOOD, "svm"])
+@pytest.mark.parametrize("algo", [*LIKELIHOOD, "svm", "ap", "pa", "arow"])
 def test_a_column_of_years_does_no_harm(algo):
     random = np.random.default_rng(0)
     train, test = (

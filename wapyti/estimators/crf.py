@@ -251,7 +251,7 @@ class CRF(Explainable, BaseEstimator):
 
     @property
     def state_features_(self) -> PairWeights | None:
-        """The weights that are not zero, by (attribute, label). Predictions do not read it."""
+        """The weights that are not zero, by (attribute, label)."""
         return (views := self._views()) and views.weights[0]
 
     @property

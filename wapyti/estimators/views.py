@@ -5,7 +5,7 @@ import pathlib
 import tempfile
 import weakref
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wapyti.api.model import Model
 from wapyti.api.tagger import PairWeights, Tagger, split_weights
@@ -18,13 +18,37 @@ class ModelFile(NamedTuple):
     name: Path | None
 
 
+def _changing(method: Any) -> Any:
+    def call(self: "_Lent", *args: Any, **keywords: Any) -> Any:
+        self.changed = True
+        return method(self, *args, **keywords)
+
+    return call
+
+
+class _Lent(dict):
+    """Too large to copy at each access. A caller who changes it keeps it, and we make another."""
+
+    changed = False
+    __setitem__, __delitem__ = _changing(dict.__setitem__), _changing(dict.__delitem__)
+    __ior__, update, setdefault = map(_changing, (dict.__ior__, dict.update, dict.setdefault))
+    clear, pop, popitem = map(_changing, (dict.clear, dict.pop, dict.popitem))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
 class Views:
     def __init__(self, model: Model) -> None:
         self.model, self._file = model, ModelFile(None)
+        self._lent: tuple[_Lent, _Lent] | None = None
 
-    @cached_property
+    @property
     def weights(self) -> tuple[PairWeights, PairWeights]:
-        return split_weights(self.model)
+        if self._lent is None or any(table.changed for table in self._lent):
+            states, transitions = split_weights(self.model)
+            self._lent = _Lent(states), _Lent(transitions)
+        return self._lent
 
     @cached_property
     def attributes(self) -> list[str]:

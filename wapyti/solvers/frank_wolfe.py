@@ -34,6 +34,7 @@ from wapyti.compiled.rows import NO_VALUES
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
+from wapyti.objectives.index.scales import LARGE, paces_of
 from wapyti.objectives.margin.hinge import (
     TOKENS_PER_TASK,
     Layout,
@@ -48,7 +49,6 @@ from wapyti.objectives.margin.workspace import Change, Workspace
 VISITS = 2  # per sequence and round, on average
 LEAST_TOKENS = 10_000  # per round, so that on small data the fixed costs of a round do not show
 EVEN_SHARE = 0.3  # of the visits ignore the gaps, which go stale
-LARGE = 16.0  # smaller values need no anchor
 NO_BOUNDS = np.empty(0, bool)
 
 
@@ -142,8 +142,7 @@ def _paces(layout: Layout) -> Array:
     sizes = (max(r.values.max(initial=0), -r.values.min(initial=0)) for r in layout.entries())
     if max(sizes) <= LARGE:
         return NO_VALUES
-    largest = layout.largest_values()
-    return np.where(largest > LARGE, largest, 1) ** -2
+    return paces_of(layout.largest_values())
 
 
 def _move_anchors(point: Point, tied: Array, anchors: Array, mean: Array) -> float:

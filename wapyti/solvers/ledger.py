@@ -43,19 +43,19 @@ class Book(NamedTuple):
     limit: int  # with no more entries in use, any sequence's fit
     allowed: Array  # int64, ascending and ending in NEVER: the keys that may have an entry
     free_below: int  # as may all keys below this
-    variance: float  # of a new entry
+    variances: Array  # float64 [observations]: of a new entry
 
 
 class Ledger:
     def __init__(
         self,
         corpus: Corpus,
-        n_observations: int,
         n_labels: int,
         start: Weights,
         allowed: Allowed | None,
-        variance: float,
+        variances: Array,
     ) -> None:
+        n_observations = len(variances)
         stride, cut, tables = padded(n_labels), np.searchsorted(start.keys, PAIR), []
         for rows, keys, width in (
             (corpus.unigrams, start.keys[:cut], stride),
@@ -82,7 +82,7 @@ class Ledger:
             limit=0,
             allowed=np.append(allowed.keys if allowed else start.keys[:0], NEVER),
             free_below=PAIR * allowed.any_unigram if allowed else NEVER,
-            variance=variance,
+            variances=variances,
         )
         self._order, self._keys = np.empty((2, 0), np.int64)  # the entries, by key
         self._enlarge(max(2 * len(start.keys), 1 << 12))
@@ -178,6 +178,6 @@ def _entry(book: Book, key: int) -> int:
         numbers[at] = FORBIDDEN
         if key < book.free_below or book.allowed[first_at_least(book.allowed, key)] == key:
             numbers[at] = e = book.used[0]
-            book.keys[e], book.entries[e, VARIANCE] = key, book.variance
+            book.keys[e], book.entries[e, VARIANCE] = key, book.variances[observation_of(key)]
             book.used[0] += 1
     return numbers[at]

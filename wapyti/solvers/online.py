@@ -4,7 +4,8 @@ Each decodes one sequence at a time. Where d > 0 of its labels are wrong, it for
 
     delta = features(gold) - features(found)        lag = -w . delta >= 0
 
-and moves w by step * variance * delta, elementwise. Only AROW has variances other than 1.
+and moves w by step * variance * delta, elementwise. Only AROW changes its variances. Those of
+features with large values start smaller by their square, lest they swamp the rest.
 
     ap    (Collins 2002)          step = 1
     pa    (Crammer et al. 2006)   loss = lag + sqrt(d), or lag + 1; with n = |delta|^2, by type,
@@ -32,6 +33,7 @@ from wapyti.lattice.transitions import Transitions, forget, make_transitions
 from wapyti.lattice.viterbi import viterbi
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.base import Errors, Evaluation
+from wapyti.objectives.index.scales import paces_of
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.restricted import Restricted
 from wapyti.options import Options
@@ -67,7 +69,10 @@ def solve(
     assert isinstance(whole, Likelihood)
     corpus, n, longest = whole.corpus, whole.corpus.n_sequences, whole.corpus.longest
     allowed = objective.allowed if isinstance(objective, Restricted) else None
-    ledger = Ledger(corpus, whole.n_observations, whole.n_labels, start, allowed, options.variance)
+    variances = np.full(whole.n_observations, options.variance)
+    if len(whole.scales):
+        variances *= paces_of(whole.scales)
+    ledger = Ledger(corpus, whole.n_labels, start, allowed, variances)
     kind = {"ap": PERCEPTRON, "pa": options.pa_type, "arow": AROW}[options.algo]
     rule = _Rule(kind, options.pa_c, options.unit_margin, options.gamma)
     scratch = _Scratch(

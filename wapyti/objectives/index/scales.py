@@ -13,6 +13,7 @@ from wapyti.compiled.rows import Rows
 
 UNSCALED = np.empty(0, np.float32)  # stands for scales that are all 1, and costs nothing
 SMALLEST = 1e-12  # the squares of such values, and of their weights, still fit float32
+LARGE = 16.0
 
 
 def largest_values(parts: Iterable[Rows], n_ids: int) -> Array:
@@ -27,3 +28,8 @@ def scales_of(largest: Array) -> Array:
     """float32 [ids] or UNSCALED, from `largest_values`."""
     scales = np.where(largest > 0, np.maximum(largest, SMALLEST), 1).astype(np.float32)
     return scales if (scales != 1).any() else UNSCALED
+
+
+def paces_of(largest: Array) -> Array:
+    """What a margin solver multiplies its steps by. Only LARGE values are slowed, to those of 1."""
+    return np.where(largest > LARGE, largest, 1.0) ** -2
