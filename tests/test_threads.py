@@ -8,7 +8,6 @@ import time
 import numpy as np
 import pytest
 
-from wapyti import capacity
 from wapyti.compiled import tasks
 from wapyti.compiled.machine import CHECKED
 from wapyti.compiled.threads import Team
@@ -83,27 +82,6 @@ def test_jobs_may_nest_and_keep_their_order(size):
     assert team.together(*map(row, range(3))) == [[(i, j) for j in range(4)] for i in range(3)]
     with pytest.raises(ZeroDivisionError):
         team.together(lambda: 1 / 0, lambda: 1)
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({}, 64),
-        ({"cpu.max": "max 100000\n"}, 64),
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu.max": "9000000 100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 64),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
-    ],
-)
-def test_the_default_team_fits_a_containers_quota(files, expected, tmp_path, monkeypatch):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    monkeypatch.setattr(capacity, "_GROUP", tmp_path)
-    monkeypatch.setattr(capacity, "_quota", capacity._quota.__wrapped__)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert Team(None).size == expected
 
 
 def test_a_team_works_after_the_main_thread_has_ended():

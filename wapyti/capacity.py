@@ -2,50 +2,43 @@
 
 import math
 import os
-import resource
-from contextlib import suppress
+import sys
 from functools import cache
-from pathlib import Path
 
 from wapyti.errors import ResourceError
 
-_GROUP = "/sys/fs/cgroup"  # a container's limits; each has a file in version 2 and in version 1
-
-
-def _group_limit(*names: str) -> list[int]:
-    """The numbers in these files, or none if there is no such limit."""
-    with suppress(OSError, ValueError):
-        numbers = [int(word) for name in names for word in Path(_GROUP, name).read_bytes().split()]
-        return numbers if min(numbers) > 0 else []
-    return []
+SMALL_BYTES = 5e7  # Python and NumPy alone take as much, so it is not worth the asking
 
 
 def cores() -> int:
-    """Threads beyond a container's quota would only spend it on waiting."""
+    """Threads beyond a quota would only spend it on waiting."""
     own = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min([own, *_quota()])
+    return math.ceil(min(own, _granted()[0]))
+
+
+def available() -> float:
+    """The least of the machine's memory, the job's and the process's own limits, in bytes."""
+    limits = [_granted()[1]]
+    if sys.platform != "win32":
+        import resource
+
+        own = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        limits += [limit for limit in own if limit != resource.RLIM_INFINITY]
+    return min(limits)
 
 
 @cache
-def _quota() -> list[int]:
-    share = _group_limit("cpu.max") or _group_limit("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
-    return [math.ceil(share[0] / share[1])] if share else []
+def _granted() -> tuple[float, float]:
+    """Cores and bytes, under this process's cgroup and its parents, or its job on Windows."""
+    import proclimits  # a small `label` call never comes here
 
-
-@cache
-def _installed() -> int:
-    group = _group_limit("memory.max") or _group_limit("memory/memory.limit_in_bytes")
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *group])
-
-
-def available() -> int:
-    """The least of the machine's memory, the container's and the process's limits, in bytes."""
-    own = (resource.getrlimit(which)[0] for which in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    return min([_installed(), *(limit for limit in own if limit != resource.RLIM_INFINITY)])
+    budget = proclimits.get_memory_budget()
+    memory = budget.limit if budget else proclimits.get_machine_memory_bytes()
+    return proclimits.get_cpu_limit() or math.inf, memory or math.inf
 
 
 def require(needed: float, job: str, advice: str) -> None:
-    if needed > 1e7 and needed > (limit := available()):  # small jobs are not worth the asking
+    if needed > SMALL_BYTES and needed > (limit := available()):
         raise ResourceError(
             f"{job} needs about {needed / 1e9:,.1f} GB of memory, and {limit / 1e9:,.1f} GB "
             f"is available; {advice}"

@@ -45,7 +45,6 @@ def command(
         raise OptionError("--json has its own layout, so it takes neither --label nor --score")
     check_files([model], [(output, None)])
     check_files([model, data], [])
-    from wapyti.capacity import cores
     from wapyti.cli.console import Console
     from wapyti.features.stream import Reader
     from wapyti.files import open_output
@@ -76,7 +75,7 @@ def command(
         check_labelled(output, source, set(decoder.labels), plain)
     log.info("* Label sequences")
     with open_output(output) as out, console.reading(data) as reader.progress:
-        tagger.run(reader, out, nthread or cores())
+        tagger.run(reader, out, nthread)
     if settings.check:
         log.warning("\n".join(report(tagger.counts, decoder.labels)))  # asked for, so -q keeps it
     log.info("* Done")

@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from wapyti.capacity import cores
 from wapyti.errors import OptionError
 from wapyti.features.columns import Batch
 from wapyti.features.encoder import Last
@@ -18,6 +20,7 @@ from wapyti.tagging.decoding import Decoding
 from wapyti.tagging.text import format_batch
 
 MOST_THREADS = 8  # more would only queue for the writer
+SHARED_BYTES = 1 << 18  # until a batch is this large, the cores are not even counted
 MOST_HELD_PATHS = 16  # a thread holds its batch's output, which grows with -n
 
 Piece = tuple[Any, Any]  # bytes to write; and under --check, last in a batch, its counts and tally
@@ -41,20 +44,23 @@ class StreamTagger:
 
             self._describer = Describer(decoder.labels)
 
-    def run(self, reader: Reader, out: BinaryIO, n_threads: int) -> None:
+    def run(self, reader: Reader, out: BinaryIO, n_threads: int | None) -> None:
         several = self.scored or self.settings.nbest > 1
         if reader.format == "conllu" and self.style == "lines" and several:
             raise OptionError("CoNLL-U has no place for --score or --nbest; add --label")
-        n_threads = min(n_threads, MOST_THREADS) if self.settings.nbest <= MOST_HELD_PATHS else 1
+        most, size = MOST_THREADS if self.settings.nbest <= MOST_HELD_PATHS else 1, 0
         pending: deque[Future[list[Piece]]] = deque()
-        with ThreadPoolExecutor(n_threads) as pool:
+        with ExitStack() as stack:
             for data, line in reader:
+                if not size and (n_threads or len(data) >= SHARED_BYTES):
+                    size = min(n_threads or cores(), most)
+                    pool = stack.enter_context(ThreadPoolExecutor(size))
                 pieces = self._label(reader, data, line)
                 # Before a read that may block, everything must be answered.
-                shared = n_threads > 1 and not reader.waiting
+                shared = size > 1 and not reader.waiting
                 if shared:
                     pending.append(pool.submit(list, pieces))
-                while len(pending) > (n_threads if shared else 0):
+                while len(pending) > (size if shared else 0):
                     self._write(iter(pending.popleft().result()), out)
                 if not shared:
                     self._write(pieces, out)
