@@ -10,6 +10,7 @@ import tempfile
 from contextlib import ExitStack, redirect_stderr
 from typing import NamedTuple
 
+from wapyti.cli.console import KILLS
 from wapyti.cli.main import main
 
 PROGRAM = [sys.executable, "-m", "wapyti"]
@@ -35,7 +36,7 @@ def call(*args, stdin=b""):
             undo.callback(setattr, logger, name, getattr(logger, name))
         undo.callback(logger.setLevel, logger.level)
         undo.callback(setattr, logging, "raiseExceptions", logging.raiseExceptions)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in (signal.SIGINT, *KILLS):
             undo.callback(signal.signal, number, signal.getsignal(number))
         source, out = (undo.enter_context(tempfile.TemporaryFile()) for _ in range(2))
         source.write(stdin)

@@ -74,6 +74,7 @@ def open_output(path: Path) -> Iterator[BinaryIO]:
             with _packed(file, path) as packed:
                 yield packed
             _sync(file)
+            file.close()  # Windows renames no open file
             try:
                 os.replace(file.name, target)
             except OSError:  # as for a file that is mounted into a container
@@ -162,7 +163,8 @@ def _draft(path: Path) -> Iterator[tuple[BinaryIO, str]]:
             with suppress(OSError):
                 old = os.stat(target)
                 for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-                    with suppress(OSError):  # one may be allowed without the other
+                    # One may be allowed without the other, and Windows has neither.
+                    with suppress(OSError, AttributeError):
                         os.chown(name, owner, group)
                 os.chmod(name, stat.S_IMODE(old.st_mode))
             yield file, target

@@ -12,6 +12,8 @@ from typing import Any
 from wapyti.files import Path, compressor_of
 from wapyti.monitor import Advance, Monitor, log
 
+# Windows has SIGBREAK, from Ctrl-Break, in place of SIGHUP.
+KILLS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 ECHO = 1.0  # seconds in which more SIGTERMs and SIGHUPs count as one; `timeout` sends two
 BAR_DELAY = 0.5  # seconds; quick steps show no bar
 
@@ -28,7 +30,7 @@ def _stop(number: int, _: Any) -> None:
 
 
 def _handle(handler: Callable[[int, Any], None], *more: int) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP, *more):
+    for number in (*KILLS, *more):
         if number in more or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, handler)
 
@@ -41,7 +43,7 @@ class Console(Monitor):
         log.handlers = [logging.StreamHandler()]
         log.setLevel(logging.WARNING if quiet else logging.INFO)
         log.propagate = False
-        self.killed: int | None = None  # SIGTERM or SIGHUP, if one interrupted the work
+        self.killed: int | None = None  # one of KILLS, if it interrupted the work
         self._last_signal: float | None = None
         _handle(_stop)
 

@@ -16,6 +16,7 @@ from wapyti.errors import WapytiError
 
 WAPITI_MODES = ("train", "label", "dump", "update")  # any prefix of these will do
 MODES = (*WAPITI_MODES, "eval", "cv", "explain", "info", "convert")
+BROKEN_PIPE = 128 + 13  # as a shell reports SIGPIPE
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -32,7 +33,7 @@ class Modes(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:  # the reader has gone, as after `| head`; click would exit with 1
-            ctx.exit(128 + signal.SIGPIPE)
+            ctx.exit(BROKEN_PIPE)
 
 
 @click.group("wapyti", cls=Modes, context_settings={"help_option_names": ["-h", "--help"]})
@@ -55,14 +56,15 @@ def run() -> None:
 
 def _tune_heap() -> None:
     """Make glibc reuse small arrays' memory, and map large arrays, which would fragment it."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(M_MMAP_THRESHOLD, 16 << 20)
         mallopt(M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _status() -> int:
     try:
-        return main.main(prog_name="wapyti", standalone_mode=False) or 0
+        # Left to itself on Windows, click would take the ? of --partial for a file's name.
+        return main.main(prog_name="wapyti", standalone_mode=False, windows_expand_args=False) or 0
     except click.ClickException as error:
         error.show()
         return error.exit_code

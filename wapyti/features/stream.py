@@ -133,16 +133,14 @@ class Reader:
     def _chunks(self, file: BinaryIO) -> Iterator[bytes]:
         """What has arrived, up to BATCH_BYTES at a time."""
         regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
-        poll = select.poll()
-        poll.register(file, select.POLLIN)
         parts: list[bytes] = []
         size = 0
         while True:
             while (part := file.read(BATCH_BYTES if regular else 1 << 16)) is None:
-                poll.poll()  # a pipe in non-blocking mode
+                _has_more(file, 1)  # a pipe in non-blocking mode
             parts.append(part)
             size += len(part)
-            self.waiting = not regular and not poll.poll(0)
+            self.waiting = not regular and not _has_more(file, 0)
             if self.waiting or size >= BATCH_BYTES or not part:
                 if self.progress:
                     self.progress(size)
@@ -150,3 +148,11 @@ class Reader:
                 parts, size = [], 0
             if not part:
                 return
+
+
+def _has_more(file: BinaryIO, seconds: float) -> bool:
+    """Whether a read is sure not to block, after waiting that long at most."""
+    try:
+        return bool(select.select([file], [], [], seconds)[0])
+    except (OSError, ValueError):  # Windows cannot tell, nor can Unix past 1,024 open files
+        return False

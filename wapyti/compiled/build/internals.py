@@ -14,7 +14,6 @@ from numba.core.cgutils import alloca_once_value as alloca_once_value
 from numba.core.cgutils import for_range as for_range
 from numba.core.cgutils import for_range_slice as for_range_slice
 from numba.core.cgutils import get_or_insert_function as get_or_insert_function
-from numba.core.cgutils import snprintf as snprintf
 from numba.core.compiler import Flags, StateDict, run_frontend
 from numba.core.compiler_lock import global_compiler_lock as global_compiler_lock
 from numba.core.funcdesc import PythonFunctionDescriptor

@@ -12,12 +12,13 @@ from numba import types
 from wapyti.compiled.build.arrays import I64, Array, make_array
 from wapyti.compiled.build.functions import compile_function
 from wapyti.compiled.build.internals import Lowered, context, global_compiler_lock
+from wapyti.compiled.build.scalar import YIELD
 from wapyti.compiled.machine import target_machine
 from wapyti.compiled.signature import ARRAY, FLAG, INTEGER, NOTHING, REAL, TUPLE, Form, Signature
 
 SCALARS = {INTEGER: types.int64, REAL: types.float64, FLAG: types.boolean, NOTHING: types.none}
 # Whatever else a kernel called would be missing from a process that has not imported numba.
-C_LIBRARY = {"sched_yield", "clock_gettime", "snprintf", "log", "exp", "pow", "sqrt", "log1p"}
+C_LIBRARY = {YIELD, "log", "exp", "pow", "sqrt", "log1p"}
 
 _machine = cache(target_machine)
 

@@ -1,6 +1,6 @@
 """The code of `compiled.scalar`'s primitives, and of `len`, `min` and `max`."""
 
-import time
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -8,11 +8,12 @@ from numba import types
 from numba.extending import intrinsic
 
 from wapyti.compiled.build.arrays import I64, Array, address, indices, length, make_array, size
-from wapyti.compiled.build.internals import alloca_once, get_or_insert_function, snprintf
+from wapyti.compiled.build.internals import alloca_once, get_or_insert_function
 from wapyti.compiled.scalar import LOCAL
 from wapyti.compiled.signature import MOST_WORDS
 
 POINTER = ir.IntType(8).as_pointer()
+YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 ENDLESS = I64(1 << 56)  # the length of an array that is only an address
 
 
@@ -72,7 +73,7 @@ def swap_if(_: Any, words: Any, at: Any, old: Any, new: Any) -> Any:
 def give_way(_: Any) -> Any:
     def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
         kind = ir.FunctionType(ir.IntType(32), [])
-        builder.call(get_or_insert_function(builder.module, kind, "sched_yield"), [])
+        builder.call(get_or_insert_function(builder.module, kind, YIELD), [])
 
     return types.void(), build
 
@@ -80,12 +81,14 @@ def give_way(_: Any) -> Any:
 @intrinsic
 def nanoseconds(_: Any) -> Any:
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        i32, now = ir.IntType(32), alloca_once(builder, I64, size=2)
-        kind = ir.FunctionType(i32, [i32, now.type])
-        read = get_or_insert_function(builder.module, kind, "clock_gettime")
-        builder.call(read, [i32(time.CLOCK_MONOTONIC), now])
-        whole, rest = (builder.load(builder.gep(now, [I64(i)])) for i in (0, 1))
-        return builder.add(builder.mul(whole, I64(10**9)), rest)
+        if sys.version_info < (3, 13):  # the same clock, before its name was public
+            kind = ir.FunctionType(I64, [])
+            read = get_or_insert_function(builder.module, kind, "_PyTime_GetPerfCounter")
+            return builder.call(read, [])
+        now = alloca_once(builder, I64)
+        kind = ir.FunctionType(ir.IntType(32), [now.type])
+        builder.call(get_or_insert_function(builder.module, kind, "PyTime_PerfCounterRaw"), [now])
+        return builder.load(now)
 
     return types.int64(), build
 
@@ -139,7 +142,11 @@ def print_fixed(_: Any, out: Any, at: Any, decimals: Any, x: Any) -> Any:
         room = builder.sub(length(builder, args[0]), args[1])
         start = address(context, builder, args[0], [args[1]], 1)
         digits = builder.trunc(args[2], ir.IntType(32))
-        return builder.sext(snprintf(builder, start, room, "%.*f", digits, args[3]), I64)
+        # CPython's, which needs no GIL. Windows' C library exports no snprintf.
+        kind = ir.FunctionType(digits.type, [POINTER, I64, POINTER], var_arg=True)
+        write = get_or_insert_function(builder.module, kind, "PyOS_snprintf")
+        form = context.insert_const_string(builder.module, "%.*f")
+        return builder.sext(builder.call(write, [start, room, form, digits, args[3]]), I64)
 
     return types.int64(out, types.int64, types.int64, types.float64), build
 
