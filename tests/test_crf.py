@@ -1,8 +1,13 @@
 """wapyti.CRF, beside sklearn-crfsuite and inside scikit-learn."""
 
+import functools
+import inspect
 import pickle
+import sys
+from types import SimpleNamespace
 
 import numpy as np
+import pycrfsuite
 import pytest
 import sklearn_crfsuite
 from sklearn.base import clone
@@ -135,3 +140,92 @@ def test_bad_tokens_are_located(token):
 def test_bad_labels_are_refused(y):
     with pytest.raises(wapyti.DataError):
         wapyti.CRF().fit([[["a"]], [["b"]]], y)
+
+
+def test_the_parameters_are_sklearn_crfsuites_in_their_order():
+    ours, theirs = (
+        inspect.signature(m.CRF).parameters.values() for m in (wapyti, sklearn_crfsuite)
+    )
+    assert [(p.name, p.default) for p in ours if p.kind != p.KEYWORD_ONLY] == [
+        (p.name, p.default) for p in theirs
+    ]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "name"),
+    [("ap", "c2"), ("l2sgd", "c1"), ("lbfgs", "C"), ("arow", "averaging"), ("bcd", "min_freq")],
+)
+def test_a_parameter_of_another_algorithm_is_refused(algorithm, name):
+    with pytest.raises(wapyti.OptionError, match=f"{name} works with .*, not {algorithm}"):
+        wapyti.CRF(algorithm, **{name: 1}).fit(X, Y)
+
+
+def test_a_loose_epsilon_stops_early_and_a_line_search_only_warns():
+    with pytest.warns(UserWarning, match="linesearch has no effect"):
+        loose = wapyti.CRF(epsilon=0.5, linesearch="Backtracking").fit(X, Y)
+    assert len(loose.training_log_.iterations) < len(wapyti.CRF().fit(X, Y).model_.history)
+
+
+def test_generators_and_item_sequences_are_sequences():
+    plain = wapyti.CRF(max_iterations=3).fit(X, Y)
+    labels = (iter([label.encode() for label in labels]) for labels in Y)
+    lazy = wapyti.CRF(max_iterations=3).fit(map(iter, X), labels)
+    assert lazy.state_features_ == plain.state_features_
+    flat = [[{"word": token["word"]} for token in tokens] for tokens in X]
+    assert lazy.predict(map(pycrfsuite.ItemSequence, flat)) == plain.predict(flat)
+    assert b"wapyti" not in pickle.dumps([plain.predict(X), plain.predict_marginals(X)])
+
+
+def test_every_way_of_storing_keeps_the_estimator(tmp_path):
+    crf = wapyti.CRF(c1=np.float64(0.1), max_iterations=9).fit(X, Y, X, Y)
+    crf.save(tmp_path / "m"), crf.save(tmp_path / "m.crfsuite")
+    stored = pickle.dumps(crf)
+    assert stored.count(b"wapyti") == 1 and pickle.loads(stored).training_log_ == crf.training_log_
+    whole = [pickle.loads(stored), wapyti.CRF.load(tmp_path / "m")]
+    assert all(copy.get_params() == crf.get_params() for copy in whole)
+    written = clone(crf).set_params(model_filename=tmp_path / "written").fit(X, Y)
+    for path in tmp_path / "m.crfsuite", written.modelfile.name, crf.modelfile.name:
+        whole += [wapyti.CRF.load(path), wapyti.CRF(model_filename=path)]
+        assert sklearn_crfsuite.CRF(model_filename=str(path)).predict(X).tolist() == crf.predict(X)
+    for copy in whole:
+        assert copy.state_features_ == crf.state_features_ and copy.predict(X) == crf.predict(X)
+    assert wapyti.load(tmp_path / "m").label_batch(X) == crf.predict(X)
+
+
+def test_a_model_with_patterns_is_no_estimator(small_model):
+    with pytest.raises(wapyti.ModelError, match="has patterns"):
+        wapyti.CRF.load(small_model)
+
+
+def test_attributes_follow_the_fit_and_cannot_spoil_it():
+    crf = wapyti.CRF(max_iterations=3)
+    assert crf.tagger_ is crf.classes_ is crf.state_features_ is crf.training_log_ is None
+    before, states = crf.fit(X, Y).predict(X), crf.state_features_
+    assert crf.state_features_ is states and crf.tagger_.tag(X[0]) == before[0]
+    assert crf.attributes_ == list(crf.tagger_.info().attributes)
+    crf.classes_.clear(), crf.attributes_.clear(), states.clear(), crf.tagger_.close()
+    assert crf.predict(X) == before and crf.classes_ and crf.num_attributes_
+    assert crf.fit(X, Y).state_features_ and crf.tagger_.labels() == crf.classes_
+
+
+def test_eli5_is_told_of_the_class_whenever_it_was_imported(monkeypatch):
+    crf, explain = wapyti.CRF(), functools.singledispatch(lambda estimator: "unknown")
+    eli5 = SimpleNamespace(
+        explain_weights=explain, explain_weights_sklearn_crfsuite=lambda _: "CRF"
+    )
+    monkeypatch.setitem(sys.modules, "eli5", eli5)
+    assert explain(crf) == "CRF"
+
+
+def test_the_segmenter_and_the_labeler_can_be_searched():
+    vectors = [np.eye(2)[[0, 1, 1, 0][: 3 + n % 2]] for n in range(6)]
+    search = GridSearchCV(wapyti.SequenceSegmenter(), {"window_size": [1, 3]}, cv=2)
+    search.fit(vectors, [[(1, 2), (2, 3)], [(1, 3)]] * 3)
+    assert search.best_estimator_.window_size == search.best_params_["window_size"]
+    assert search.predict(vectors[:2]) == [[(1, 2), (2, 3)], [(1, 3)]] and search.best_score_ == 1
+    labeler = wapyti.SequenceLabeler(lambda x, y, t: [2 * x[t] + y[0]], n_features=4, n_labels=2)
+    sequences = [[0, 1, 1], [1, 0]] * 2
+    search = GridSearchCV(labeler, {"loss": [[0, 0], [1, 1]]}, cv=2).fit(sequences, sequences)
+    assert search.best_score_ == 1 and search.predict([[1, 0, 1]]) == [[1, 0, 1]]
+    with pytest.raises(wapyti.ModelError, match="no weights"):
+        clone(search.best_estimator_).predict(sequences)

@@ -16,7 +16,6 @@ from wapyti.tagging.text import format_text
 
 Text = str | bytes
 _JOB = "pattern", "devel", "rstate", "sstate"  # files, which `wapyti.train` takes by these names
-_NESTED = "lbfgs", "sgdl1", "bcd", "rprop"  # Wapiti's groups of a solver's options
 
 
 class Model:
@@ -30,11 +29,9 @@ class Model:
         self, patterns: Text | None = None, encoding: str = "utf8", **options: Any
     ) -> None:
         self.encoding = encoding
-        for group in _NESTED:
-            options |= options.pop(group, {})
         options = {k: os.fsdecode(v) if isinstance(v, bytes) else v for k, v in options.items()}
         path, self._scored = options.pop("model", None), bool(options.pop("outsc", False))
-        self._only_labels = bool(options.pop("label", False))
+        options.pop("label", None)  # only labels is the default, and `include_input` overrides it
         self._settings = Settings(
             post=bool(options.pop("lblpost", False)),
             nbest=options.pop("nbest", 1),
@@ -70,9 +67,9 @@ class Model:
         decoder, batch = self._trained().decoder, self._batch(lines)
         if not batch.n_rows:
             return b""
-        echo = include_input and not self._only_labels
+        labels = decoder.model.labels
         text = b"".join(
-            format_text(decoding, batch.lines, decoder.model.labels, echo, self._scored).tobytes()
+            format_text(decoding, batch.lines, labels, bool(include_input), self._scored).tobytes()
             for decoding in decoder.decode_batch(batch, self._settings)
         )
         return text.replace(b"\n\n", b"\n") if self._settings.nbest == 1 else text[:-1]
