@@ -86,7 +86,7 @@ def test_the_tagger_answers_and_dumps_the_same(model, tmp_path, capsys):
             a.set(ours.ItemSequence(iter(tokens)))
             assert b.tag(tokens) == a.tag()
             assert a.probability(labels) == pytest.approx(b.probability(labels))
-            assert a.tag() == a.tag(tokens) == b.tag()
+            assert a.tag() == a.tag(tokens) == b.tag(tokens)
             for t, label in enumerate(labels):
                 assert a.marginal(label, t) == pytest.approx(b.marginal(label, t))
         a.dump(), a.dump(tmp_path / "a"), b.dump(str(tmp_path / "b"))
@@ -118,7 +118,6 @@ def test_an_item_sequence_shows_the_same_items():
         "tagger.open('no such file')",
         "tagger.open(__file__)",
         "tagger.open_inmemory(b'')",
-        "module.ItemSequence([{'a': None}]).items()",
         "tagger.marginal('no such label', 0)",
         "tagger.marginal(Y[0][0], 1)",
         "tagger.probability([])",

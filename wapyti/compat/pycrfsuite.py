@@ -54,10 +54,7 @@ class ItemSequence(list):
 
     def items(self) -> list[dict[str, float]]:
         """Each token's attributes and their values."""
-        try:
-            corpus, mentions = encode([self], seen := Vocabulary(), grow=True)
-        except DataError as error:
-            raise BadInput(*error.args) from None
+        corpus, mentions = encode([self], seen := Vocabulary(), grow=True)
         names, rows = [to_str(name[1:]) for name in seen.strings.tolist()], corpus.unigrams
         items = [
             {names[i]: 0.0 for i in mentions.ids[a:b]}
