@@ -51,9 +51,9 @@ def test_an_idle_worker_waits_by_the_clock_and_then_sleeps():
     queue, sleepers = tasks.make_queue(2), np.empty(2, np.int64)
     tasks.offer(queue, 2, 1, 0, sleepers)
     tasks.close(queue, 2)
-    start = time.monotonic_ns()
+    start = time.perf_counter_ns()
     tasks.serve(queue, 1, 20_000_000)
-    assert time.monotonic_ns() - start >= 20_000_000
+    assert time.perf_counter_ns() - start >= 20_000_000
     assert tasks.offer(queue, 2, 1, 0, sleepers) == 1
 
 

@@ -29,8 +29,12 @@ def available() -> float:
 
 @cache
 def _granted() -> tuple[float, float]:
-    """Cores and bytes, under this process's cgroup and its parents, or its job on Windows."""
-    import proclimits  # a small `label` call never comes here
+    """Cores and bytes, under this process's cgroup and its parents. Each import takes a while."""
+    if sys.platform != "linux":
+        import psutil
+
+        return math.inf, psutil.virtual_memory().total
+    import proclimits
 
     budget = proclimits.get_memory_budget()
     memory = budget.limit if budget else proclimits.get_machine_memory_bytes()
