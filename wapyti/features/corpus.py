@@ -35,6 +35,11 @@ class Corpus(NamedTuple):
         return len(self.bounds) - 1
 
     @property
+    def shares(self) -> Array:
+        """The sample weights, also where all are 1."""
+        return self.importance if len(self.importance) else np.ones(self.n_sequences)
+
+    @property
     def longest(self) -> int:
         return longest_of(self.bounds[:-1], self.bounds[1:])
 

@@ -10,11 +10,11 @@ from wapyti.lattice.weights import BLOCK_BITS, LABEL_BITS, PAIR, Weights, observ
 
 
 def dense_tables(
-    weights: Weights, unigrams: Rows, pairs: Rows, n_observations: int, n_labels: int
+    weights: Weights, used: tuple[Rows, Rows], n_observations: int, n_labels: int
 ) -> Tables:
-    """Blocks for the observations of the rows and of the weights, in the weights' dtype."""
+    """Blocks for the observations of the (unigram, pair) rows and the weights, in their dtype."""
     stride, is_pair, tables = padded(n_labels), weights.keys >= PAIR, []
-    for rows, part, width in ((unigrams, ~is_pair, stride), (pairs, is_pair, n_labels * stride)):
+    for rows, part, width in ((used[0], ~is_pair, stride), (used[1], is_pair, n_labels * stride)):
         keys, values = weights.keys[part], weights.values[part]
         slots, n = number_slots(n_observations, rows.ids, observation_of(keys))
         blocks = aligned(n + 1, width if n else 0, values.dtype, np.zeros)

@@ -81,8 +81,12 @@ def cached_by_position(links: Links, bounds: Array) -> Links:
     """
     if links.n_sets <= max(len(links.sets) // 4, FEWEST_SLOTS):
         return links
-    positions = np.arange(len(links.sets)) - bounds[:-1].repeat(np.diff(bounds))
-    return links._replace(positions=positions.astype(np.int32))
+    return links._replace(positions=positions_in(bounds).astype(np.int32))
+
+
+def positions_in(bounds: Array) -> Array:
+    """Each item's place in its range. `bounds` starts at 0."""
+    return np.arange(bounds[-1]) - bounds[:-1].repeat(np.diff(bounds))
 
 
 def refilled(transitions: Transitions, table: Table) -> Transitions:

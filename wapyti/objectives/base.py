@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from wapyti.compiled.jit import Array
 from wapyti.lattice.weights import Weights
 
@@ -32,6 +34,11 @@ class Gradient(NamedTuple):
 def exceeds(values: Array, curvature: Array, threshold: float) -> Array:
     """ALL_OTHERS also takes a gradient that is 0 only for now, so the set of keys stays put."""
     return (abs(values) > threshold) | ((threshold == ALL_OTHERS) & (curvature != 0))
+
+
+def count_recall(gold: Array, paths: Array, n_labels: int) -> Array:
+    chosen = gold[gold >= 0], gold[gold == paths]
+    return np.array([np.bincount(labels, minlength=n_labels) for labels in chosen])
 
 
 class Evaluation(NamedTuple):

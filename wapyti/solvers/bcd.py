@@ -16,16 +16,15 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
 from wapyti.compiled.rows import Rows, transpose, value_of
-from wapyti.compiled.scalar import flatten
 from wapyti.compiled.simd import LANES, aligned, lane_max, lane_sum, load, splat, store, vabs, vmax
 from wapyti.compiled.threads import Team
 from wapyti.features.corpus import Corpus
-from wapyti.lattice.dense import dense_tables, sparse_weights
+from wapyti.lattice.dense import sparse_weights
 from wapyti.lattice.scores import fill, score_unigrams
 from wapyti.lattice.table import Table
-from wapyti.lattice.transitions import Transitions, fetch, forget
+from wapyti.lattice.transitions import Transitions, forget
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals, weight_of
+from wapyti.objectives.gradient.residuals import Residuals, sum_run, weight_of
 from wapyti.objectives.gradient.screening import may_move
 from wapyti.objectives.gradient.unigrams import gather
 from wapyti.objectives.likelihood.objective import Likelihood
@@ -65,10 +64,8 @@ class _Batch(NamedTuple):
 def solve(
     objective: Likelihood, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate | None]:
-    corpus, n_labels, stride = objective.corpus, objective.n_labels, objective.stride
-    tables = dense_tables(
-        start, corpus.unigrams, corpus.links.rows, objective.n_observations, n_labels
-    )
+    corpus, stride, scales = objective.corpus, objective.stride, objective.scales
+    tables = objective.dense_tables(start)
     memory = _Memory(
         aligned(len(corpus.gold), stride, np.float32),
         np.zeros(corpus.n_sequences),
@@ -76,9 +73,7 @@ def solve(
         aligned(2 * objective.longest, stride, np.float32),
         aligned(3, 2 * max(stride, tables.pairs.blocks.shape[1]), np.float32),
         objective.blank,
-        objective.scales
-        if len(objective.scales)
-        else np.ones(objective.n_observations, np.float32),
+        scales if len(scales) else np.ones(objective.n_observations, np.float32),
         objective.heaviest,
         options.rho1,
         options.rho2,
@@ -166,14 +161,11 @@ def _descend(
                         memory.scores[t : t + 1], memory.blank, table, corpus.unigrams, t
                     )
                 if k + 1 == end or memory.sequence_of[tokens.ids[k + 1]] != s:
+                    low, high = corpus.bounds[s], corpus.bounds[s + 1]
                     if is_pair:
-                        forget(transitions, corpus.bounds[s], corpus.bounds[s + 1])
+                        forget(transitions, low, high)
                     change += _redo(s, corpus, transitions, residuals, memory)
-                    noise += (
-                        3e-7
-                        * weight_of(residuals, corpus.bounds[s])
-                        * (corpus.bounds[s + 1] - corpus.bounds[s])
-                    )
+                    noise += 3e-7 * weight_of(residuals, low) * (high - low)
             if change <= noise:
                 n_moved += share > 0
                 break
@@ -185,14 +177,10 @@ def _redo(
     s: int, corpus: Corpus, transitions: Transitions, residuals: Residuals, memory: _Memory
 ) -> float:
     """Bring one sequence's residuals up to date, and return the change of its loss."""
-    first, end, weight = (
-        corpus.bounds[s],
-        corpus.bounds[s + 1],
-        weight_of(residuals, corpus.bounds[s]),
-    )
+    first, end = corpus.bounds[s], corpus.bounds[s + 1]
     scores, before = memory.scores[first:end], memory.losses[s]
     loss = find_residuals(scores, transitions, first, residuals, memory.spare)
-    memory.losses[s] = weight * loss
+    memory.losses[s] = weight_of(residuals, first) * loss
     return memory.losses[s] - before
 
 
@@ -207,19 +195,13 @@ def _gather_pairs(
     memory: _Memory,
 ) -> None:
     """What `gather` gives for unigram weights."""
-    width, n_labels = len(out) // 2, transitions.n_labels
+    width = len(out) // 2
     matrix = memory.blocks[2][:width]
     fill(out, 0.0)
     for k in range(tokens.starts[owner], tokens.starts[owner + 1]):
         t, x = tokens.ids[k], value_of(tokens, k)
         if t > corpus.bounds[memory.sequence_of[t]]:
-            held = fetch(transitions, t)
-            logs, exps = (
-                flatten(transitions.logs[held][:n_labels]),
-                flatten(transitions.exps[held][:n_labels]),
-            )
-            one = tokens.ids[k : k + 1]
-            sum_pair_residuals(matrix, logs, exps, 0, one, residuals)
+            sum_run(matrix, transitions, tokens.ids[k : k + 1], residuals)
             for c in range(0, width, LANES):
                 r = load(matrix, c)
                 variance = vabs(r) * (1.0 - vabs(r) / memory.heaviest)

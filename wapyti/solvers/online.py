@@ -32,7 +32,7 @@ from wapyti.lattice.scores import score_unigrams
 from wapyti.lattice.transitions import Transitions, forget, make_transitions
 from wapyti.lattice.viterbi import viterbi
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.base import Errors, Evaluation
+from wapyti.objectives.base import Errors, Evaluation, count_recall
 from wapyti.objectives.index.scales import paces_of
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.restricted import Restricted
@@ -83,7 +83,7 @@ def solve(
         np.zeros(3),
     )
     # A sample weight scales the step, which must never overshoot.
-    shares = corpus.importance / corpus.importance.max() if len(corpus.importance) else np.ones(n)
+    shares = corpus.shares / corpus.shares.max()
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
     settled = False  # once an epoch has no mistake, no later one has, and only the mean moves
     for epoch in range(options.maxiter or ONLINE_ITERATIONS):
@@ -97,15 +97,11 @@ def solve(
         loss, tokens, sequences = scratch.totals.tolist()
         errors, settled = Errors(int(tokens), int(sequences), len(corpus.gold), n), not tokens
         weights = ledger.weights(0 if options.no_average else 1 / ((epoch + 1) * n))
-        recall = partial(_recall, corpus.gold, scratch.paths, whole.n_labels)
+        recall = partial(count_recall, corpus.gold, scratch.paths, whole.n_labels)
         yield Iterate(weights, loss, Evaluation(loss, _no_gradient, errors, recall), loss)
         if loss / shares.sum() < options.stoploss:
             raise Finished(f"the mean loss is below {options.stoploss:g}")
     raise Finished(f"reached the limit of {ONLINE_ITERATIONS} iterations")
-
-
-def _recall(gold: Array, paths: Array, n_labels: int) -> Array:
-    return np.array([np.bincount(y, minlength=n_labels) for y in (gold, gold[gold == paths])])
 
 
 def _no_gradient(kept: Weights, threshold: float) -> NoReturn:

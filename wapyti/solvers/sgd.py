@@ -18,16 +18,16 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
 from wapyti.compiled.rows import Rows, renumber, value_of
-from wapyti.compiled.scalar import flatten, local_array, prefetch
+from wapyti.compiled.scalar import local_array, prefetch
 from wapyti.compiled.simd import LANES, aligned, lane_max, load, splat, store, vabs, vmax
 from wapyti.compiled.threads import Team
 from wapyti.features.corpus import Corpus
-from wapyti.lattice.dense import dense_tables, sparse_weights
+from wapyti.lattice.dense import sparse_weights
 from wapyti.lattice.scores import add_scaled
 from wapyti.lattice.table import Table, Tables
-from wapyti.lattice.transitions import Transitions, fetch, forget
+from wapyti.lattice.transitions import Transitions, forget
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.gradient.residuals import Residuals, sum_pair_residuals
+from wapyti.objectives.gradient.residuals import Residuals, sum_run
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.sequence_loss import find_residuals
 from wapyti.options import Options
@@ -58,11 +58,8 @@ class _Visits(NamedTuple):
 def solve(
     objective: Likelihood, start: Weights, options: Options, team: Team, state: State
 ) -> Iterator[Iterate | None]:
-    corpus, n_labels = objective.corpus, objective.n_labels
-    residuals = objective.lend_residuals(objective.longest)
-    tables = dense_tables(
-        start, corpus.unigrams, corpus.links.rows, objective.n_observations, n_labels
-    )
+    corpus, residuals = objective.corpus, objective.lend_residuals(objective.longest)
+    tables = objective.dense_tables(start)
     sums, pairs = tables.unigrams.blocks, tables.pairs.blocks
     memory = _Memory(
         sums,
@@ -77,9 +74,8 @@ def solve(
     )
     corpus = corpus._replace(unigrams=renumber(corpus.unigrams, tables.unigrams.slots))
     transitions = objective.transitions(corpus.links, tables.pairs)
-    importance = corpus.importance if len(corpus.importance) else np.ones(corpus.n_sequences)
-    mean = importance.mean()
-    repeats = np.ceil(importance / mean).astype(np.int64)
+    mean = corpus.shares.mean()
+    repeats = np.ceil(corpus.shares / mean).astype(np.int64)
     sequences = np.arange(corpus.n_sequences).repeat(repeats)
     n, epoch, owed = len(sequences), 0, np.zeros(1)
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
@@ -193,16 +189,13 @@ def _step_pairs(
     memory: _Memory,
 ) -> None:
     """The weights change last, since the sequence's matrices may have to be built again."""
-    links, table, n_labels = transitions.links, transitions.table, transitions.n_labels
+    links, table = transitions.links, transitions.table
     run, n = local_array(links.sets), 0
     for t in range(first + 1, end):
         run[n] = t
         n += 1
         if t + 1 == end or n == residuals.longest_run or links.sets[t + 1] != links.sets[t]:
-            held = fetch(transitions, t)
-            logs = flatten(transitions.logs[held][:n_labels])
-            exps = flatten(transitions.exps[held][:n_labels])
-            sum_pair_residuals(memory.matrix, logs, exps, 0, run[:n], residuals)
+            sum_run(memory.matrix, transitions, run[:n], residuals)
             for k in range(links.rows.starts[t], links.rows.starts[t + 1]):
                 slot = np.uint32(table.slots[links.rows.ids[k]])
                 step = rate * value_of(links.rows, k) * memory.pair_paces[slot]

@@ -31,8 +31,7 @@ def solve(
     layout = make_block_layout(
         corpus.bounds, corpus.unigrams, corpus.links, objective.n_observations, n_labels
     )
-    shares = corpus.importance if len(corpus.importance) else np.ones(corpus.n_sequences)
-    costs = options.svm_c * shares / (shares.sum() or 1)
+    costs = options.svm_c * corpus.shares / (corpus.shares.sum() or 1)
     truth = Truth(corpus.gold.astype(STATE), np.ones(n_labels))
     for last in minimise(layout, truth, costs, team):
         weights = layout.sparse(last.weights).astype(np.float32)

@@ -4,12 +4,12 @@ With partial labels, the observed counts are those expected in a second lattice 
 known labels.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
-from wapyti.compiled.scalar import LOCAL, local_array
+from wapyti.compiled.scalar import LOCAL, flatten, local_array
 from wapyti.compiled.simd import (
     LANES,
     aligned,
@@ -21,6 +21,7 @@ from wapyti.compiled.simd import (
 from wapyti.compiled.sweeps import sum_outer
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import add_scaled, fill
+from wapyti.lattice.transitions import Transitions, fetch
 
 
 class Residuals(NamedTuple):
@@ -134,3 +135,12 @@ def sum_pair_residuals(
         for t in tokens:
             if low <= gold[t - 1] < high:
                 out[(gold[t - 1] - low) * width + gold[t]] -= weight_of(residuals, t)
+
+
+@inline
+def sum_run(out: Array, transitions: Transitions, tokens: Array, residuals: Residuals) -> None:
+    """`sum_pair_residuals` for all previous labels, with the matrix from the cache."""
+    token: Any = np.int64(tokens[0])  # an int32 would compile another `fetch`
+    slot, n = fetch(transitions, token), transitions.n_labels
+    logs, exps = flatten(transitions.logs[slot][:n]), flatten(transitions.exps[slot][:n])
+    sum_pair_residuals(out, logs, exps, 0, tokens, residuals)

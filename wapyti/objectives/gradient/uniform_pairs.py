@@ -7,12 +7,12 @@ cache and need not be kept.
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
-from wapyti.compiled.scalar import flatten, local_array
+from wapyti.compiled.scalar import local_array
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.lattice.scores import add_scaled, fill
-from wapyti.lattice.transitions import Transitions, fetch
+from wapyti.lattice.transitions import Transitions
 from wapyti.lattice.weights import PAIR, observation_of
-from wapyti.objectives.gradient.residuals import Residuals, gold_variance, sum_pair_residuals
+from wapyti.objectives.gradient.residuals import Residuals, gold_variance, sum_run
 from wapyti.objectives.gradient.selection import DenseGradient, Selection
 
 BYTES_AT_ONCE = 1 << 27
@@ -26,11 +26,6 @@ def sum_uniform_pairs(
     """out = [the pair residuals, the gold pairs' variances], summed over some sequences."""
     fill(out, 0.0)
     gold, half, stride = residuals.gold, len(out) // 2, residuals.unigrams.shape[1]
-    slot, n_labels = fetch(transitions, bounds[0]), transitions.n_labels
-    logs, exps = (
-        flatten(transitions.logs[slot][:n_labels]),
-        flatten(transitions.exps[slot][:n_labels]),
-    )
     run, n, s, end = local_array(gold), 0, 0, bounds[len(bounds) - 1]
     for t in range(bounds[0], end):
         if t == bounds[s]:
@@ -41,7 +36,7 @@ def sum_uniform_pairs(
             if gold[t - 1] >= 0 and gold[t] >= 0:
                 out[half + gold[t - 1] * stride + gold[t]] += gold_variance(residuals, t)
         if n == residuals.longest_run or (n > 0 and t + 1 == end):
-            sum_pair_residuals(spare, logs, exps, 0, run[:n], residuals)
+            sum_run(spare, transitions, run[:n], residuals)
             add_scaled(out[:half], spare, 1.0)
             n = 0
 

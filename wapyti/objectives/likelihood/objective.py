@@ -12,8 +12,9 @@ from wapyti.compiled.simd import aligned, padded
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.features.corpus import UNKNOWN, Corpus
+from wapyti.lattice.dense import dense_tables
 from wapyti.lattice.scores import blank_row, score_unigrams
-from wapyti.lattice.table import Table, make_tables
+from wapyti.lattice.table import Table, Tables, make_tables
 from wapyti.lattice.transitions import (
     Links,
     Transitions,
@@ -22,7 +23,7 @@ from wapyti.lattice.transitions import (
     refilled,
 )
 from wapyti.lattice.weights import PAIR, Weights
-from wapyti.objectives.base import Errors, Evaluation, Gradient
+from wapyti.objectives.base import Errors, Evaluation, Gradient, count_recall
 from wapyti.objectives.gradient.pair_matrices import PairScores
 from wapyti.objectives.gradient.pairs import PairGradient
 from wapyti.objectives.gradient.residuals import Residuals, make_residuals, weight_of
@@ -89,7 +90,7 @@ class Likelihood:
         self.team, self.counts_errors = team, counts_errors
         self.stride, self.longest = padded(n_labels), corpus.longest
         self.blank = blank_row(n_labels, np.float32)
-        self.heaviest = float(corpus.importance.max()) if len(corpus.importance) else 1.0
+        self.heaviest = float(corpus.shares.max(initial=0)) or 1.0
         rows, self.scales = (corpus.unigrams, corpus.links.rows), UNSCALED
         if any(len(part.values) for part in rows):
             self.scales = scales_of(largest_values(rows, n_observations))
@@ -141,6 +142,10 @@ class Likelihood:
     def transitions(self, links: Links, table: Table) -> Transitions:
         return make_transitions(links, table, self.n_labels, self.longest, True)
 
+    def dense_tables(self, weights: Weights) -> Tables:
+        rows = self.corpus.unigrams, self.corpus.links.rows
+        return dense_tables(weights, rows, self.n_observations, self.n_labels)
+
     def lend_residuals(self, window: int) -> Residuals:
         """To a solver that finds its own, for `window` tokens at a time. Evaluating spoils them."""
         self._held = None
@@ -161,7 +166,7 @@ class Likelihood:
         loss, gradient = max(found.totals.sum(axis=0)[0], 0.0), partial(self._gradient, weights)
         if not self.counts_errors:
             return Evaluation(float(loss), gradient)
-        recall = partial(self._recall, found.paths)
+        recall = partial(count_recall, self.corpus.gold, found.paths, self.n_labels)
         return Evaluation(float(loss), gradient, self._errors(found), recall)
 
     def predict(self, weights: Weights) -> Prediction:
@@ -205,11 +210,6 @@ class Likelihood:
                 sums = np.zeros((1, 2 * self.n_labels * self.stride), np.float32)
             add_uniform_gradient(rows.ids[: rows.starts[:2][-1]], sums, self.stride, out)
         return out.gradient()
-
-    def _recall(self, paths: Array) -> Array:
-        gold = self.corpus.gold
-        chosen = gold[gold >= 0], gold[gold == paths]
-        return np.array([np.bincount(labels, minlength=self.n_labels) for labels in chosen])
 
 
 @kernel

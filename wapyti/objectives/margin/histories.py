@@ -20,7 +20,7 @@ from wapyti.compiled.simd import padded
 from wapyti.errors import ResourceError
 from wapyti.lattice.scores import fill
 from wapyti.lattice.table import Table
-from wapyti.lattice.transitions import Links
+from wapyti.lattice.transitions import Links, positions_in
 from wapyti.lattice.weights import pack
 from wapyti.objectives.index.scales import largest_values
 from wapyti.objectives.margin.workspace import STATE, Change, Workspace, add_to, make_workspace
@@ -62,7 +62,7 @@ class HistoryLayout(NamedTuple):
 
     def cells_of(self, labels: Array) -> Array:
         """The cell that each token is in, counted from its first, given labels [tokens]."""
-        positions, cells = _positions(self.bounds), labels.astype(np.int64)
+        positions, cells = positions_in(self.bounds), labels.astype(np.int64)
         for back in range(1, min(self.order, int(positions.max(initial=0))) + 1):
             cells += np.where(positions >= back, np.roll(labels, back), 0) * self.n_labels**back
         return cells
@@ -79,7 +79,7 @@ def make_history_layout(
     cells = count_cells(bounds, n_labels, order)
     counts = np.diff(cells)
     tokens = np.arange(n_tokens, dtype=np.int32)
-    cell = np.arange(cells[-1]) - cells[:-1].repeat(counts)
+    cell = positions_in(cells)
     keys = pack(tokens.repeat(counts), cell // n_labels, cell % n_states)
     edges = Table(~cells[:-1].astype(np.int32), np.empty((1, 0)), keys, np.empty(len(keys)), stride)
     own = Rows(np.arange(n_tokens + 1), tokens, NO_VALUES)
@@ -104,17 +104,13 @@ def make_history_layout(
 
 def count_cells(bounds: Array, n_labels: int, order: int) -> Array:
     """Where each token's cells start: int64 [tokens + 1]."""
-    cells = starts_of(n_labels ** (np.minimum(_positions(bounds), order) + 1))
+    cells = starts_of(n_labels ** (np.minimum(positions_in(bounds), order) + 1))
     if cells[-1] > MOST_CELLS:
         raise ResourceError(
             f"{cells[-1]:,} label histories are too many; the most is {MOST_CELLS:,}"
         )
     require(CELL_BYTES * int(cells[-1]), "listing the label histories", "lower the order")
     return cells
-
-
-def _positions(bounds: Array) -> Array:
-    return np.arange(bounds[-1]) - bounds[:-1].repeat(np.diff(bounds))
 
 
 @helper
