@@ -116,6 +116,7 @@ def test_json_gives_true_probabilities(kind, post, force, constrain, put):
         assert record["tokens"] == [word for word, _ in rows]
         assert record["labels"] == labels.split()
         assert record["marginals"] == pytest.approx(marginals(paths, record["labels"]))
+        assert record["uncertainty"] == pytest.approx(1 - sum(record["marginals"]) / len(rows))
         assert len(record["alternatives"]) == min(len(paths), 4) - 1
         for item in (record, *record["alternatives"]):
             assert item["probability"] == pytest.approx(chances[tuple(item["labels"])])
@@ -128,6 +129,20 @@ def test_json_gives_true_probabilities(kind, post, force, constrain, put):
 
 def spans_of(path):
     return [found.span() for found in re.finditer("[BI]I*", "".join(y[0] for y in path))]
+
+
+def test_json_gives_lines_and_an_uncertainty_that_ignores_length(put):
+    model = put("m", model_text([b"u%x[0,0]"], [b"B:x", b"I:x"], [b"ua"], {0: 1}))
+    out = call("label", "--json", "-m", model, stdin=b"\na\n\n\n" + b"a\n" * 50).out
+    short, long = map(json.loads, out.splitlines())
+    assert (short["line"], long["line"]) == (2, 5)
+    assert short["uncertainty"] == pytest.approx(1 / (1 + math.e)) == long["uncertainty"]
+
+
+def test_grobids_tags_can_be_constrained(put):
+    model = put("m", model_text([b"u"], [b"<a>", b"I-<a>"], [b"u"], {0: 1}))
+    out = call("label", "-l", "--constrain", "grobid", "-m", model, stdin=b"w\nw\n").out
+    assert out.split() == [b"I-<a>", b"<a>"]
 
 
 def test_json_is_utf8_whatever_the_data(small_model):

@@ -129,7 +129,7 @@ def test_a_bad_output_is_refused_before_any_reading(name, tmp_path):
 
 @pytest.mark.parametrize("mode", ["train", "cv"])
 def test_a_model_does_not_replace_data(mode, put):
-    rows = b"a A\nb B\n\n" * 8
+    rows = b"".join(b"a A\n%d B\n\n" % i for i in range(8))
     arguments = mode, "-p", put("p", b"u:%x[0,0]\n"), put("train", rows)
     with pytest.raises(FileError, match="not a model"):
         call(*arguments, test := put("test", rows[:-9]))

@@ -18,7 +18,7 @@ from wapyti.errors import (
 if TYPE_CHECKING:
     from wapyti.api.arrays import best_path, log_partition, marginals, nbest_paths
     from wapyti.api.functions import cross_validate, load, train
-    from wapyti.api.inspection import explain, info
+    from wapyti.api.inspection import audit, explain, info
     from wapyti.api.model import Model
     from wapyti.estimators.crf import CRF as CRF  # not in __all__: it needs an extra
     from wapyti.estimators.labeler import SequenceLabeler
@@ -40,6 +40,7 @@ __all__ = [
     "SequenceLabeler",
     "SequenceSegmenter",
     "WapytiError",
+    "audit",
     "best_path",
     "compare",
     "compare_files",
@@ -63,6 +64,7 @@ _HOMES = {
     "SequenceLabeler": "estimators.labeler",
     "SequenceSegmenter": "estimators.segmenter",
     "best_path": "api.arrays",
+    "audit": "api.inspection",
     "compare": "evaluation.comparison",
     "compare_files": "evaluation.comparison",
     "cross_validate": "api.functions",

@@ -18,7 +18,8 @@ from wapyti.files import Path
 from wapyti.model.storage import load_model, load_patterns
 from wapyti.monitor import Monitor, Progress
 from wapyti.options import make_options, unread
-from wapyti.training.cross_validation import Search, Table
+from wapyti.training.cross_validation import Method, Search
+from wapyti.training.cv_table import Table
 from wapyti.training.data import Source
 from wapyti.training.job import Job, run, save_state
 
@@ -60,11 +61,11 @@ def train(
     and `min_count`.
     """
     start = load(model) if isinstance(model, str | os.PathLike) else model
-    settings, patterns = make_options(options), _patterns(pattern)
-    _warn(unread(options, [settings]))
+    settings, patterns = make_options(options), patterns_of(pattern)
+    warn_unread(unread(options, [settings]))
     parameters = start.parameters if start else None
     reading = Reading(format, skip, target)
-    data, devel = _joined(data, labels, reading), None if devel is None else reading.of(devel)
+    data, devel = joined(data, labels, reading), None if devel is None else reading.of(devel)
     job = Job(data, settings, patterns, parameters, devel, rstate, sstate, cluster)
     trained = run(job, Monitor(callback))
     save_state(job, trained)
@@ -83,6 +84,8 @@ def cross_validate(
     folds: int = 5,
     grid: Mapping[str, Sequence[Any]] | None = None,
     metric: str = "accuracy",
+    scheme: str = "auto",
+    ablate: bool = False,
     refit: bool = False,
     cluster: str | None = None,
     format: str | None = None,
@@ -92,24 +95,27 @@ def cross_validate(
 ) -> Tuned:
     """Score every combination of `grid` by k-fold cross-validation, as `wapyti cv` does.
 
-    The data and options are as for `train`. `metric`, "accuracy" or "f1", picks the best.
+    The data and options are as for `train`. `metric`, "accuracy" or "f1", picks the best. The
+    grid may vary "pattern" too. With `ablate`, the table's `ablation` says what each of the best
+    setting's patterns is worth.
     """
-    search = Search(make_options(options), grid or {}, folds, metric, Monitor())
-    _warn(search.unread(options, refit))
-    data = _joined(data, labels, Reading(format, skip, target))
-    table = search.run(data, _patterns(pattern), cluster)
+    method = Method(folds, metric, scheme, ablate)
+    search = Search(make_options(options), grid or {}, pattern, patterns_of, method, Monitor())
+    warn_unread(search.unread(options, refit))
+    search.read(joined(data, labels, Reading(format, skip, target)))
+    table = search.run(cluster)
     if not refit:
         return Tuned(table, None)
-    trained = search.refit(table)
+    trained = search.refit()
     return Tuned(table, Model(trained.model, trained.history))
 
 
-def _warn(reasons: dict[str, str]) -> None:
+def warn_unread(reasons: dict[str, str]) -> None:
     for name, reason in reasons.items():
         warnings.warn(f"{name} has no effect: {reason}", stacklevel=3)
 
 
-def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:
+def patterns_of(pattern: Path | Sequence[str] | None) -> Patterns | None:
     if pattern is None:
         return None
     if isinstance(pattern, str) and re.search(r"\n|%[xtmvXTMV]\[|^%attributes$", pattern):
@@ -119,7 +125,7 @@ def _patterns(pattern: Path | Sequence[str] | None) -> Patterns | None:
     return read_patterns(to_bytes("\n".join(pattern)), "pattern")
 
 
-def _joined(data: Source, labels: Iterable[Sequence[str]] | None, reading: Reading) -> Source:
+def joined(data: Source, labels: Iterable[Sequence[str]] | None, reading: Reading) -> Source:
     if labels is None:
         return reading.of(data)
     if isinstance(data, str | os.PathLike):

@@ -1,18 +1,21 @@
 """Looking after a model and its corpus, as the commands of these names do."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from wapyti.api.functions import load
+from wapyti.api.functions import joined, load, patterns_of, warn_unread
 from wapyti.api.model import Model
 from wapyti.errors import OptionError
 from wapyti.features.reading import Reading, Source
 from wapyti.files import Path
+from wapyti.inspection.audit import audit_corpus, audit_patterns, unread_by_audit
+from wapyti.inspection.checks import Finding
 from wapyti.inspection.explain import Explainer, Explanation
 from wapyti.inspection.info import Info, describe_model
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor
-from wapyti.options import checked
+from wapyti.options import checked, make_options
 from wapyti.training.data import read_batches, source_name
 
 
@@ -40,6 +43,32 @@ def explain(
     source = Reading(format, skip, target).of(data)
     batches = read_batches(source, parameters.by_line, Monitor())
     return list(Explainer(parameters, spans, errors, check, rival).run(batches, source_name(data)))
+
+
+def audit(
+    data: Source,
+    labels: Iterable[Sequence[str]] | None = None,
+    *,
+    pattern: Path | Sequence[str] | None = None,
+    raw: bool = False,
+    folds: int = 5,
+    test: Source | None = None,
+    scheme: str = "auto",
+    format: str | None = None,
+    skip: str | None = None,
+    target: str | None = None,
+    **options: Any,
+) -> list[Finding]:
+    """What is probably wrong in labelled data, most likely first.
+
+    The data and options are as for `train`. With a `pattern`, or with `raw` for data whose tokens
+    are observations, a model judges each label. `test` data is checked for overlap.
+    """
+    settings, patterns = make_options(options), audit_patterns(patterns_of(pattern), raw)
+    warn_unread(unread_by_audit(options, settings, patterns))
+    reading = Reading(format, skip, target)
+    source, test = joined(data, labels, reading), None if test is None else reading.of(test)
+    return audit_corpus(source, patterns, settings, Monitor(), folds, test, scheme)
 
 
 def info(model: Model | Path) -> Info:

@@ -150,8 +150,8 @@ class Model:
         features = zip(names[owners], before, self._names[labels], strict=True)
         return dict(zip(features, model.weights.values.tolist(), strict=True))
 
-    def updated(self, weights: Mapping[Feature, float]) -> "Model":
-        """A model with these weights set, as `wapyti update` makes."""
+    def updated(self, weights: Mapping[Feature, float], *, add: bool = False) -> "Model":
+        """A model with these weights set, as `wapyti update` makes. `add` is its --add."""
         for feature in weights:
             if not isinstance(feature, tuple) or len(feature) != 3:
                 raise DataError(f"expected (observation, previous or None, label), got {feature!r}")
@@ -160,7 +160,7 @@ class Model:
             for (name, previous, label), weight in weights.items()
         )
         patch = split(to_bytes("\n".join(lines)), "weights")
-        return Model(apply_patch(self.parameters, [patch]))
+        return Model(apply_patch(self.parameters, [patch], add))
 
     def compacted(self) -> "Model":
         """A model without the observations that have no weight. It labels the same."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from wapyti.cli.printing import print_result, scheme_option
 from wapyti.cli.shared import (
     FILE,
     check_files,
@@ -14,6 +15,7 @@ from wapyti.cli.shared import (
     typed,
     warn_unread,
 )
+from wapyti.errors import OptionError
 from wapyti.features.reading import Reading
 from wapyti.kinds import MODEL
 from wapyti.options import TUNABLE, Options
@@ -25,6 +27,7 @@ def _parse_grid(
     kinds = {
         field.name: field.metadata["kind"] for field in fields(Options) if field.name in TUNABLE
     }
+    kinds["pattern"] = str
     grid: dict[str, list] = {}
     for item in items:
         name, _, values = item.partition("=")
@@ -46,11 +49,15 @@ def _parse_grid(
     multiple=True,
     metavar="NAME=A,B",
     callback=_parse_grid,
-    help="Values to try; repeatable.",
+    help="Values of an option, or pattern files, to try; repeatable.",
 )
 @click.option(
     "--metric", type=click.Choice(["accuracy", "f1"]), default="accuracy", help="Picks the best."
 )
+@click.option("--ablate", is_flag=True, help="Also score the best setting without each pattern.")
+@click.option("--predictions", type=FILE, help="Write the best setting's out-of-fold labels.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with rates as fractions.")
+@scheme_option
 @reading_options
 @training_options
 @click.option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler's workers.")
@@ -62,6 +69,10 @@ def command(
     folds: int,
     grid: dict[str, list],
     metric: str,
+    ablate: bool,
+    predictions: str | None,
+    as_json: bool,
+    scheme: str,
     cluster: str | None,
     reading: Reading,
     quiet: bool,
@@ -69,23 +80,35 @@ def command(
 ) -> None:
     """Cross-validate settings on DATA, and save the best one's MODEL."""
     options = Options(**given)
-    check_files([data, pattern], [(output, MODEL)])
+    check_files([data, pattern, *grid.get("pattern", ())], [(output, MODEL), (predictions, None)])
+    if output == predictions == "-":
+        raise OptionError("only one of the model and the predictions can go to stdout")
     from wapyti.cli.console import Console
     from wapyti.cli.unfinished import check_partial, end_if_unfinished
     from wapyti.model.storage import check_savable, load_patterns, save_model
     from wapyti.monitor import log
-    from wapyti.training.cross_validation import Search
+    from wapyti.tagging.earlier import check_labelled
+    from wapyti.tagging.predictions import write_predictions
+    from wapyti.training.cross_validation import Method, Search
     from wapyti.training.data import make_plan
 
     check_partial(output)
-    search = Search(options, grid, folds, metric, console := Console(quiet))
+    console, source = Console(quiet), reading.of(data)
+    method = Method(folds, metric, scheme, ablate)
+    search = Search(options, grid, pattern, load_patterns, method, console)
     warn_unread(search.unread(typed(given), refits=bool(output)))
-    patterns = load_patterns(pattern) if pattern else None
-    check_savable(make_plan(patterns, None, options).model, output or "")
-    table = search.run(reading.of(data), patterns, cluster)
-    click.echo(table, err=output == "-")
+    for trial in search.trials:
+        check_savable(make_plan(trial.patterns, None, trial.options).model, output or "")
+    search.read(source)
+    if predictions:
+        check_labelled(predictions, source, set(search.labels.tolist()), plain=False)
+    table = search.run(cluster)
+    print_result(table, as_json, err="-" in (output, predictions))
+    if predictions:
+        batches, labels = search.sample.batches, search.best.predicted
+        write_predictions(predictions, batches, options.me, search.labels, labels)
     if output:
-        trained = search.refit(table)
+        trained = search.refit()
         log.info("* Save the model")
         end_if_unfinished(trained, console, output)
         save_model(trained.model, output)

@@ -29,8 +29,12 @@ def line_of(result: Printable, as_json: bool) -> str:
     return json.dumps(result.as_dict(), ensure_ascii=False) if as_json else str(result)
 
 
-def print_result(result: Printable, as_json: bool) -> None:
-    print_lines([line_of(result, as_json)])
+def print_result(result: Printable, as_json: bool, err: bool = False) -> None:
+    """With `err` on stderr, since a file goes to stdout."""
+    if err:
+        click.echo(line_of(result, as_json), err=True)
+    else:
+        print_lines([line_of(result, as_json)])
 
 
 def print_lines(lines: Iterable[str]) -> None:

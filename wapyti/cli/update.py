@@ -11,8 +11,9 @@ from wapyti.kinds import MODEL
 @click.argument("output", type=FILE, default="-")
 @click.option("-m", "--model", type=FILE, required=True, help="The model to change.")
 @click.option("-c", "--compact", is_flag=True, help="Drop observations that have no weight.")
+@click.option("--add", is_flag=True, help="Add the observations that the model lacks.")
 @common
-def command(patch: str, output: str, model: str, compact: bool, quiet: bool) -> None:
+def command(patch: str, output: str, model: str, compact: bool, add: bool, quiet: bool) -> None:
     """Set a model's weights from a PATCH, whose lines are like a dump's."""
     check_files([patch], [(output, MODEL)])
     check_files([patch, model], [])
@@ -27,7 +28,7 @@ def command(patch: str, output: str, model: str, compact: bool, quiet: bool) -> 
     parameters = load_model(model)
     log.info("* Update model")
     with console.reading(patch) as advance:
-        parameters = apply_patch(parameters, Reader(patch, True, advance).batches())
+        parameters = apply_patch(parameters, Reader(patch, True, advance).batches(), add)
     log.info("* Save the model")
     save_model(parameters.compacted() if compact else parameters, output)
     log.info("* Done")

@@ -10,8 +10,8 @@ from wapyti.compiled.jit import Array
 from wapyti.errors import DataError, show
 from wapyti.evaluation.report import Counts, Report
 from wapyti.evaluation.schemes import read_scheme
-from wapyti.evaluation.scoring import match_entities, number_labels, score
-from wapyti.evaluation.significance import accuracy_p_value, f1_p_value
+from wapyti.evaluation.scoring import number_labels, score
+from wapyti.evaluation.significance import p_values
 from wapyti.evaluation.tables import aligned, shown
 from wapyti.features.labelled import Labelled, read_labelled
 from wapyti.features.reading import Reading
@@ -53,19 +53,13 @@ class Comparison:
 
     new: Report
     old: Report
+    fixed: int  # tokens that only the new model has right
+    broken: int  # and only the old
     changes: dict[str, Change]  # by label
     broken_tokens: list[Broken]
     p_value: float  # of token accuracy
     f1_p_value: float  # of entity F1
     file: str | None  # the new one
-
-    @property
-    def fixed(self) -> int:
-        return sum(change.fixed for change in self.changes.values())
-
-    @property
-    def broken(self) -> int:
-        return len(self.broken_tokens)
 
     def as_dict(self) -> dict[str, Any]:
         """What `wapyti eval --against --json` prints: the new model's report, and more."""
@@ -163,25 +157,15 @@ def _compare(
 
     names, nothing = list(map(to_str, labels)), Counts(0, 0, 0)
     counts = (np.bincount(gold[ts], minlength=len(labels)).tolist() for ts in (fixed, broken))
+    by_label = reports[1].labels, reports[0].labels
     changes = {
-        name: Change(won, lost, *(r.labels.get(name, nothing).f1 for r in reversed(reports)))
+        name: Change(won, lost, *(side.get(name, nothing).f1 for side in by_label))
         for name, won, lost in sorted(zip(names, *counts, strict=True))
     }
-
-    def by_sequence(tokens: Array) -> Array:
-        return np.diff(np.searchsorted(tokens, bounds))
-
-    read = read_scheme(labels, scheme)
-    new_entities, old_entities = (
-        np.column_stack([by_sequence(e.begins) for e in match_entities(read, gold, side, bounds)])
-        for side in sides
-    )
-    p_values = (
-        accuracy_p_value(by_sequence(fixed) - by_sequence(broken)),
-        f1_p_value(new_entities, old_entities),
-    )
+    chances = p_values(read_scheme(labels, scheme), bounds, gold, *sides)
     tokens = _describe(new, broken, names)
-    return Comparison(reports[0], reports[1], changes, tokens, *p_values, new_name)
+    moved = len(fixed), len(broken)
+    return Comparison(reports[0], reports[1], *moved, changes, tokens, *chances, new_name)
 
 
 def _describe(new: Labelled, broken: Array, names: list[str]) -> list[Broken]:

@@ -6,24 +6,32 @@ over tokens would be too sure.
 import numpy as np
 
 from wapyti.compiled.jit import Array
+from wapyti.evaluation.schemes import Scheme
+from wapyti.evaluation.scoring import match_entities
 
 ROUNDS = 9_999  # so the least p-value is 0.0001
 SEED = 0
 
 
-def accuracy_p_value(gains: Array) -> float:
-    """gains[sequences]: how many more tokens the new model has right."""
-    moved = _swapped(gains[:, None])[:, 0]
-    return _share_as_large(gains.sum() - 2 * moved)
-
-
-def f1_p_value(new: Array, old: Array) -> float:
-    """From each model's [sequences, 3]: gold, predicted and correct entities."""
-    moved = _swapped(new - old)
-    return _share_as_large(_f1(new.sum(axis=0) - moved) - _f1(old.sum(axis=0) + moved))
+def p_values(
+    scheme: Scheme, bounds: Array, gold: Array, new: Array, old: Array
+) -> tuple[float, float]:
+    """Of the differences in token accuracy and in entity F1, from three arrays of label numbers."""
+    right, entities = [], []
+    for side in new, old:
+        right.append(np.diff(np.searchsorted(np.flatnonzero(side == gold), bounds)))
+        matched = match_entities(scheme, gold, side, bounds)
+        entities.append(np.column_stack([np.diff(e.begins.searchsorted(bounds)) for e in matched]))
+    gains = right[0] - right[1]
+    moved = _swapped(entities[0] - entities[1])
+    return (
+        _share_as_large(gains.sum() - 2 * _swapped(gains[:, None])[:, 0]),
+        _share_as_large(_f1(entities[0].sum(0) - moved) - _f1(entities[1].sum(0) + moved)),
+    )
 
 
 def _f1(counts: Array) -> Array:
+    """From [rounds, 3]: gold, predicted and correct entities."""
     return 2 * counts[:, 2] / np.maximum(counts[:, 0] + counts[:, 1], 1)
 
 

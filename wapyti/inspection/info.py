@@ -7,8 +7,8 @@ import numpy as np
 
 from wapyti.evaluation.schemes import read_scheme
 from wapyti.evaluation.tables import aligned, shown
+from wapyti.features.owners import owners_of, shape_of
 from wapyti.features.strings import to_str
-from wapyti.inspection.owners import owners_of, shape_of
 from wapyti.lattice.weights import observation_of
 from wapyti.model.parameters import Parameters
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
+from typing import Protocol
 
 import numpy as np
 
@@ -10,15 +11,24 @@ from wapyti.compiled.rows import longest_of
 from wapyti.features.columns import AFTER, APART, Batch, Skipped
 from wapyti.features.numbers import fixed_width, put_fixed, put_integer
 from wapyti.features.strings import SLACK, Strings, put_byte, put_string
-from wapyti.tagging.decoding import Decoding
 
 TAB, NEWLINE, SPACE, HASH, SLASH = b"\t\n #/"
 DECIMALS = 6
 _NO_SCORES = np.empty((0, 0))
 
 
+class Paths(Protocol):
+    """What is printed of a Decoding."""
+
+    paths: Array
+    edges: Array
+    rows: slice
+
+    def scores(self) -> tuple[Array, Array]: ...
+
+
 def format_batch(
-    batch: Batch, decodings: Iterable[Decoding], labels: Strings, echo: bool, scored: bool
+    batch: Batch, decodings: Iterable[Paths], labels: Strings, echo: bool, scored: bool
 ) -> Iterator[Array | bytes]:
     """What `label` prints for a batch, given all its decodings: with `echo`, all of its lines."""
     if echo and batch.format == "conllu":
@@ -35,7 +45,7 @@ def format_batch(
         yield b"".join(skipped.lines[np.searchsorted(skipped.places, 3 * batch.n_rows) :])
 
 
-def _with_skipped(text: Array, decoding: Decoding, skipped: Skipped, scored: bool) -> bytes:
+def _with_skipped(text: Array, decoding: Paths, skipped: Skipped, scored: bool) -> bytes:
     """Those beside a row come in each of its paths; whole sequences of them come once."""
     edges, first, n_best = decoding.edges, decoding.rows.start, len(decoding.paths)
     low, high = np.searchsorted(skipped.places, [3 * first, 3 * decoding.rows.stop])
@@ -56,7 +66,7 @@ def _with_skipped(text: Array, decoding: Decoding, skipped: Skipped, scored: boo
 
 
 def format_text(
-    decoding: Decoding, lines: Strings, labels: Strings, echo: bool, scored: bool
+    decoding: Paths, lines: Strings, labels: Strings, echo: bool, scored: bool
 ) -> Array:
     """The bytes to write. `lines` are the whole batch's; with `echo` they are repeated."""
     n_best, n_rows = decoding.paths.shape

@@ -1,8 +1,10 @@
-"""k-fold cross-validation over a grid of options, with features extracted once."""
+"""k-fold cross-validation over a grid of options and pattern files, and the ablation."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from functools import partial
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,54 +12,44 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError
-from wapyti.evaluation.report import Report
+from wapyti.evaluation.schemes import read_scheme
 from wapyti.evaluation.scoring import score
-from wapyti.features.corpus import Corpus, take
+from wapyti.evaluation.significance import p_values
+from wapyti.features.corpus import take
 from wapyti.features.memory import is_list
 from wapyti.features.patterns import Patterns
+from wapyti.features.reading import Source
+from wapyti.features.strings import to_str
 from wapyti.lattice.weights import no_weights
-from wapyti.monitor import Monitor, Progress, log
+from wapyti.monitor import Advance, Monitor, log
 from wapyti.options import TUNABLE, Options, checked, unread
 from wapyti.training.assembly import Trained, assemble
 from wapyti.training.budget import check_memory
-from wapyti.training.data import (
-    Dataset,
-    Source,
-    count_observations,
-    drop_rare,
-    make_plan,
-    read_dataset,
-    renumber_observations,
-    source_name,
-)
+from wapyti.training.cv_table import Row, Table, Worth
+from wapyti.training.data import Dataset, drop_rare, make_plan, source_name
+from wapyti.training.folds import Silent, training_part
+from wapyti.training.sample import Sample
 
 METRICS = ("accuracy", "f1")
 
 
-class Row(NamedTuple):
-    setting: dict[str, Any]
-    report: Report  # of all folds' predictions together
-    spread: float  # the standard deviation of the folds' accuracies
-    active: float  # weights that are not zero, on average
+class Method(NamedTuple):
+    folds: int
+    metric: str  # that picks the best
+    scheme: str
+    ablate: bool
 
 
-class Table(NamedTuple):
-    rows: list[Row]
-    best: Row
+class Trial(NamedTuple):
+    setting: dict[str, Any]  # as the grid gives it
+    options: Options
+    patterns: Patterns | None
 
-    def __str__(self) -> str:
-        cells = [
-            [*self.best.setting, "accuracy", "+/-", "precision", "recall", "f1", "weights", ""]
-        ]
-        for row in self.rows:
-            report = row.report
-            rates = report.accuracy, row.spread, report.precision, report.recall, report.f1
-            marks = f"{row.active:.0f}", "best" * (row is self.best)
-            cells.append(
-                [*map(str, row.setting.values()), *(f"{100 * r:.2f}" for r in rates), *marks]
-            )
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return "\n".join("  ".join(map(str.rjust, line, widths)).rstrip() for line in cells)
+
+class _Outcome(NamedTuple):
+    trial: Trial
+    row: Row
+    predicted: Array  # int32 [tokens]
 
 
 class _Walk(NamedTuple):
@@ -69,87 +61,138 @@ class _Walk(NamedTuple):
 
 
 class Search:
+    """Call `read`, then `run`, and then perhaps `refit`.
+
+    `load` makes patterns of `pattern`, and of each value that the grid has under that name.
+    """
+
     def __init__(
         self,
         options: Options,
         grid: Mapping[str, Sequence[Any]],
-        folds: int,
-        metric: str,
+        pattern: Any,
+        load: Callable[[Any], Patterns | None],
+        method: Method,
         monitor: Monitor,
     ) -> None:
-        self.options, self.metric, self.monitor = options, metric, monitor
+        folds, metric, scheme, ablate = method
+        self.options, self.monitor = options, monitor
+        self.metric, self.scheme, self.ablate = metric, scheme, checked("ablate", ablate, bool)
         self.folds = checked("folds", folds, int, "[2, inf)")
         if metric not in METRICS:
             raise OptionError(f"metric must be accuracy or f1, got {metric!r}")
-        for name, values in grid.items():
-            if name not in TUNABLE:
-                raise OptionError(f"the grid cannot vary {name!r}, only {', '.join(TUNABLE)}")
-            if not is_list(values) or not len(values):
-                raise OptionError(f"the grid needs a list of values for {name}")
-        self.grid = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-        self.settings = [replace(options, **setting) for setting in self.grid]
-        for name, reason in unread(dict.fromkeys(grid, True), self.settings).items():
-            raise OptionError(f"the grid cannot vary {name}: {reason}")
         if options.clip:
             raise OptionError("--clip refines a model, and cross-validation starts from none")
+        self.trials = _trials(options, grid, pattern, load)
+        for trial in self.trials:
+            make_plan(trial.patterns, None, trial.options)  # each is checked
+            if ablate and len(trial.patterns.items if trial.patterns else ()) < 2:
+                raise OptionError("an ablation needs at least two patterns")
 
     def unread(self, given: Mapping[str, Any], refits: bool) -> dict[str, str]:
         """Why, for each given option that makes no difference."""
-        reasons = {name: "the grid varies it" for name in given if name in self.grid[0]}
+        reasons = {name: "the grid varies it" for name in given if name in self.trials[0].setting}
         if self.options.compact and not refits:
             reasons["compact"] = "no model is asked for"
-        return reasons | unread(given, self.settings)
+        return reasons | unread(given, [trial.options for trial in self.trials])
 
-    def run(self, source: Source, patterns: Patterns | None, cluster: str | None) -> Table:
-        plans = [make_plan(patterns, None, options) for options in self.settings]  # each is checked
+    def read(self, source: Source) -> None:
+        """Refuses now what would otherwise fail after some training."""
         log.info("* Load training data")
-        self.data = data = read_dataset(source, plans[0], self.options, self.monitor)
-        corpus = data.corpus
-        if corpus.n_sequences < self.folds:
-            cause = f"{corpus.n_sequences} sequences are too few for {self.folds} folds"
-            raise DataError(f"{source_name(source)}: {cause}")
-        for options in self.settings:
-            check_memory(data, options, Team(options.nthread).size)
-        fold_of = np.arange(corpus.n_sequences) % self.folds
-        token_folds = np.repeat(fold_of, np.diff(corpus.bounds))
-        predicted = np.empty((len(self.grid), len(corpus.gold)), np.int32)
-        active = np.zeros(len(self.grid))
-        log.info("* Cross-validate %d settings on %d folds", len(self.grid), self.folds)
-        with self.monitor.counting("model", len(self.grid) * self.folds) as advance:
-            for fold, i, labels, n_active in self._results(fold_of, cluster):
+        self.sample = Sample(source, self.options, self.monitor)
+        self._encoded: dict[Patterns | None, Dataset] = {}
+        for trial in reversed(self.trials):
+            check_memory(
+                self._encode(trial.patterns), trial.options, Team(trial.options.nthread).size
+            )
+        data = self._encode(self.trials[0].patterns)
+        self.labels, self._gold = data.model.labels, data.corpus.gold
+        try:
+            self._scheme = read_scheme(self.labels.tolist(), self.scheme)
+        except DataError as error:
+            raise DataError(f"{source_name(source)}: {error}") from None
+        self._fold_of = self.sample.folds(self.folds, [trial.patterns for trial in self.trials])
+        self._token_folds = np.repeat(self._fold_of, np.diff(data.corpus.bounds))
+        self._known = np.flatnonzero(self._gold >= 0)  # only these are scored
+        self._bounds = np.unique(np.searchsorted(self._known, data.corpus.bounds))
+
+    def run(self, cluster: str | None) -> Table:
+        log.info("* Cross-validate %d settings on %d folds", len(self.trials), self.folds)
+        with self.monitor.counting("model", len(self.trials) * self.folds) as advance:
+            outcomes = self._try(self.trials, cluster, advance)
+        self.best = max(outcomes, key=self._metric)
+        report = self.best.row.report
+        if report.has_entities:
+            log.log(
+                logging.WARNING if report.strays else logging.INFO,
+                "    scheme: %s",
+                report.scheme_note(),
+            )
+        ablation = self._ablation(cluster) if self.ablate else []
+        bounds = self.sample.given_bounds()
+        predict = partial(_named, self.labels.tolist(), self.best.predicted, bounds)
+        rows = [outcome.row for outcome in outcomes]
+        return Table(rows, self.best.row, ablation, self.metric, self.folds, predict)
+
+    def refit(self) -> Trained:
+        """The best setting's model on all the data: the one that `train` gives."""
+        _, options, patterns = self.best.trial
+        log.info("* Train the best setting on all the data")
+        data = drop_rare(self._encode(patterns), options.min_count)
+        return assemble(data, options).train(self.monitor)
+
+    def _ablation(self, cluster: str | None) -> list[Worth]:
+        _, options, patterns = self.best.trial
+        assert patterns is not None
+        items, whole, worths = patterns.items, self.best, []
+        again = len({trial.options for trial in self.trials}) > 1  # it may have had a warm start
+        log.info("* Leave out each of %d patterns", len(items))
+        with self.monitor.counting("model", (len(items) + again) * self.folds) as advance:
+            if again:
+                (whole,) = self._try([whole.trial], cluster, advance)
+            for k, source in enumerate(to_str(pattern.source) for pattern in items):
+                others = patterns._replace(items=items[:k] + items[k + 1 :])
+                (less,) = self._try([Trial({"without": source}, options, others)], cluster, advance)
+                sides = (x[self._known] for x in (self._gold, whole.predicted, less.predicted))
+                chances = p_values(self._scheme, self._bounds, *sides)
+                worth = self._metric(whole) - self._metric(less)
+                worths.append(Worth(source, worth, chances[METRICS.index(self.metric)], less.row))
+        return sorted(worths, key=lambda item: -item.worth)
+
+    def _metric(self, outcome: _Outcome) -> float:
+        return getattr(outcome.row.report, self.metric)
+
+    def _encode(self, patterns: Patterns | None) -> Dataset:
+        """Only the last is kept."""
+        if patterns not in self._encoded:
+            self._encoded.clear()
+            self._encoded[patterns] = self.sample.encode(patterns)
+        return self._encoded[patterns]
+
+    def _try(self, trials: list[Trial], cluster: str | None, advance: Advance) -> list[_Outcome]:
+        predicted = np.empty((len(trials), len(self._gold)), np.int32)
+        active = np.zeros(len(trials))
+        for patterns in dict.fromkeys(trial.patterns for trial in trials):
+            settings = [(i, t.options) for i, t in enumerate(trials) if t.patterns == patterns]
+            for fold, i, labels, n_active in self._results(patterns, settings, cluster):
                 if self.monitor.interrupted:
                     raise KeyboardInterrupt
-                predicted[i, token_folds == fold] = labels
+                predicted[i, self._token_folds == fold] = labels
                 active[i] += n_active / self.folds
-                log.info(
-                    "    fold %d  %s",
-                    fold + 1,
-                    " ".join(f"{k}={v}" for k, v in self.grid[i].items()),
-                )
+                named = " ".join(f"{name}={value}" for name, value in trials[i].setting.items())
+                log.info("    fold %d  %s", fold + 1, named)
                 advance(1)
-        rows = [
-            self._row(*result, token_folds)
-            for result in zip(self.grid, predicted, active, strict=True)
-        ]
-        return Table(rows, max(rows, key=lambda row: getattr(row.report, self.metric)))
-
-    def refit(self, table: Table) -> Trained:
-        """The best setting's model on all the data: the one that `train` gives."""
-        options = replace(self.options, **table.best.setting)
-        log.info("* Train the best setting on all the data")
-        return assemble(drop_rare(self.data, options.min_count), options).train(self.monitor)
+        return list(map(self._outcome, trials, predicted, active.tolist()))
 
     def _results(
-        self, fold_of: Array, cluster: str | None
+        self, patterns: Patterns | None, settings: list[tuple[int, Options]], cluster: str | None
     ) -> Iterator[tuple[int, int, Array, int]]:
         # Weights carry over between settings that differ only in their penalties, sparsest first.
         chains: dict[object, list[tuple[int, Options]]] = {}
-        for i, options in sorted(enumerate(self.settings), key=lambda s: (-s[1].rho1, -s[1].rho2)):
-            warm = options.solver.warm
-            chains.setdefault(replace(options, rho1=0, rho2=0) if warm else i, []).append(
-                (i, options)
-            )
-        paths = list(chains.values())
+        for i, options in sorted(settings, key=lambda s: (-s[1].rho1, -s[1].rho2)):
+            key = replace(options, rho1=0, rho2=0) if options.solver.warm else i
+            chains.setdefault(key, []).append((i, options))
+        paths, fold_of, data = list(chains.values()), self._fold_of, self._encode(patterns)
         if cluster:
             from wapyti.cluster.independent_jobs import count_slots, map_on_cluster
 
@@ -161,69 +204,64 @@ class Search:
         walks = [_Walk(*part, path) for part in parts for path in paths]
         results: Iterator[Iterable[tuple[int, Array, int]]]
         if cluster:
-            results = map_on_cluster(cluster, _walk_all, self.data, walks)
+            results = map_on_cluster(cluster, _walk_all, data, walks)
         else:
-            results = (_walk(self.data, walk, _Silent(self.monitor)) for walk in walks)
+            results = (_walk(data, walk, Silent(self.monitor)) for walk in walks)
         for n, outcomes in enumerate(results):
             for outcome in outcomes:
                 yield n // len(paths), *outcome
 
-    def _row(
-        self, setting: dict[str, Any], predicted: Array, active: float, token_folds: Array
-    ) -> Row:
-        corpus, labels = self.data.corpus, self.data.model.labels.tolist()
-        known = np.flatnonzero(corpus.gold >= 0)
-        gold, predicted, folds = corpus.gold[known], predicted[known], token_folds[known]
-        report = score(labels, gold, predicted, np.unique(np.searchsorted(known, corpus.bounds)))
-        accuracies = np.bincount(folds, gold == predicted) / np.maximum(np.bincount(folds), 1)
-        return Row(setting, report, float(accuracies.std()), float(active))
+    def _outcome(self, trial: Trial, predicted: Array, active: float) -> _Outcome:
+        gold, guess, folds = (x[self._known] for x in (self._gold, predicted, self._token_folds))
+        report = score(self.labels.tolist(), gold, guess, self._bounds, self.scheme)
+        accuracies = np.bincount(folds, gold == guess) / np.maximum(np.bincount(folds), 1)
+        row = Row(dict(trial.setting), report, float(accuracies.std()), active)
+        return _Outcome(trial, row, predicted)
 
 
-class _Silent(Monitor):
-    """Logs no iteration, but stops when the search is interrupted."""
+def _trials(
+    options: Options,
+    grid: Mapping[str, Sequence[Any]],
+    pattern: Any,
+    load: Callable[[Any], Patterns | None],
+) -> list[Trial]:
+    for name, values in grid.items():
+        if name not in (*TUNABLE, "pattern"):
+            raise OptionError(f"the grid cannot vary {name!r}, only pattern, {', '.join(TUNABLE)}")
+        if not is_list(values) or not len(values):
+            raise OptionError(f"the grid needs a list of values for {name}")
+    varied = {name: values for name, values in grid.items() if name != "pattern"}
+    settings = [dict(zip(varied, values, strict=True)) for values in product(*varied.values())]
+    tried = [replace(options, **setting) for setting in settings]
+    for name, reason in unread(dict.fromkeys(varied, True), tried).items():
+        raise OptionError(f"the grid cannot vary {name}: {reason}")
+    sources = [pattern] * (pattern is not None) + list(grid.get("pattern", ())) or [None]
+    loaded = [None if source is None else load(source) for source in sources]
+    return [
+        Trial({"pattern": source, **setting} if "pattern" in grid else setting, each, patterns)
+        for source, patterns in zip(sources, loaded, strict=True)
+        for setting, each in zip(settings, tried, strict=True)
+    ]
 
-    def __init__(self, outer: Monitor) -> None:
-        super().__init__()
-        self.outer = outer
 
-    def report(self, progress: Progress) -> None:
-        self.interrupted = self.outer.interrupted
-
-    def stopped(self, reason: str) -> None:
-        pass
+def _named(labels: list[bytes], predicted: Array, bounds: Array) -> list[list[str]]:
+    names = np.array(list(map(to_str, labels)), object)[predicted].tolist()
+    return [names[a:b] for a, b in pairwise(bounds.tolist())]
 
 
 def _walk_all(data: Dataset, walk: _Walk) -> list[tuple[int, Array, int]]:
     """On a worker, which runs as many of these at once as it has threads."""
     settings = [(i, replace(options, nthread=options.nthread or 1)) for i, options in walk.settings]
-    return list(_walk(data, walk._replace(settings=settings), _Silent(Monitor())))
+    return list(_walk(data, walk._replace(settings=settings), Silent(Monitor())))
 
 
 def _walk(data: Dataset, walk: _Walk, monitor: Monitor) -> Iterator[tuple[int, Array, int]]:
-    """For each setting: its number, the test labels it predicts, and its active weights.
-
-    Labels and observation counts are the training part's alone, so the test part teaches nothing.
-    """
-    training, options = take(data.corpus, walk.training), walk.settings[0][1]
-    seen, firsts = np.unique(training.gold[training.gold >= 0], return_index=True)
-    if len(seen) == 0:
-        raise DataError("a fold has no labelled token to train on; use fewer folds")
-    seen = seen[np.argsort(firsts)]
-    model = data.model._replace(labels=data.model.labels.take(seen))
-    new_labels = np.full(data.model.labels.size + 1, -1, np.int32)  # the last is UNKNOWN's
-    new_labels[seen] = np.arange(len(seen))
-    training = _without_rare(training._replace(gold=new_labels[training.gold]), data, options)
-    run = assemble(Dataset(model, training), options)
+    """For each setting: its number, the test labels it predicts, and its active weights."""
+    options = walk.settings[0][1]
+    training, seen = training_part(data, walk.training, options)
+    run = assemble(training, options)
     predict, weights = run.predictor(take(data.corpus, walk.test)), no_weights()
     for i, options in walk.settings:
         run = run._replace(options=replace(options, compact=False))  # the test part's ids must hold
         weights = run.train(monitor, weights).model.weights
         yield i, seen[predict(weights)], len(weights.keys)
-
-
-def _without_rare(corpus: Corpus, data: Dataset, options: Options) -> Corpus:
-    if options.min_count <= 1:
-        return corpus
-    n = data.model.observations.size
-    common = count_observations(corpus, n) >= options.min_count
-    return renumber_observations(corpus, np.where(common, np.arange(n), -1).astype(np.int32))

@@ -1,6 +1,7 @@
 """Setting weights from lines in the form that a dump has."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from wapyti.features.cells import as_cells
 from wapyti.features.columns import Batch
 from wapyti.features.encoder import kinds_of
 from wapyti.features.numbers import parse_numbers
+from wapyti.features.owners import owners_of, shape_of
 from wapyti.features.strings import Strings, to_strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.weights import Weights, pack, sorted_weights
@@ -20,15 +22,26 @@ from wapyti.model.parameters import Parameters
 _HASH = to_strings([b"#"])
 
 
-def apply_patch(model: Parameters, batches: Iterable[Batch]) -> Parameters:
-    """Of several lines for one weight, the last wins."""
+def apply_patch(model: Parameters, batches: Iterable[Batch], add: bool = False) -> Parameters:
+    """Of several lines for one weight, the last wins. With `add`, observations may be new."""
     observations, labels = model.observation_ids(), Vocabulary.of(model.labels)
-    kinds = kinds_of(model.observations)
     if any(b" " in label for label in model.labels.tolist()):
         batches = map(_by_tabs, batches)
-    parts = [model.weights, *(_read(batch, observations, kinds, labels) for batch in batches)]
+    may_add = partial(_can_occur, model) if add else None
+    parts = [model.weights, *(_read(batch, observations, labels, may_add) for batch in batches)]
     keys, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    return model._replace(weights=sorted_weights(keys, values).nonzero())
+    weights = sorted_weights(keys, values).nonzero()
+    return model._replace(observations=observations.strings, weights=weights)
+
+
+def _can_occur(model: Parameters, names: Strings) -> Array:
+    """Whether the model could ever meet each observation, as far as its spelling tells."""
+    items, kinds = model.patterns.items, kinds_of(names)
+    if items:
+        return owners_of(names, list({shape_of(p, b"u" * model.by_line) for p in items})) >= 0
+    if model.patterns.attributes and not model.by_line:
+        return (kinds == 1) | ((kinds == 2) & (names.ends - names.starts == 1))
+    return kinds == 1 if model.by_line else kinds > 0
 
 
 def _by_tabs(batch: Batch) -> Batch:
@@ -41,7 +54,12 @@ def _by_tabs(batch: Batch) -> Batch:
     return batch._replace(edges=edges, first_fields=starts_of(widths))
 
 
-def _read(batch: Batch, observations: Vocabulary, kinds: Array, labels: Vocabulary) -> Weights:
+def _read(
+    batch: Batch,
+    observations: Vocabulary,
+    labels: Vocabulary,
+    may_add: Callable[[Strings], Array] | None,
+) -> Weights:
     def refuse(bad: Array, texts: Strings, cause: str) -> None:
         for row in np.flatnonzero(bad)[:1]:
             raise ModelError(*batch.error(row, cause.format(show(texts.at(row)))).args)
@@ -59,8 +77,13 @@ def _read(batch: Batch, observations: Vocabulary, kinds: Array, labels: Vocabula
         whole = observations.find(names.text, names.starts, previous_names.starts - 1)
         after_tab = names.text[previous_names.starts - 1] == ord("\t")
         owners = np.where((owners < 0) | (after_tab & (whole >= 0)), whole, owners)
-    refuse(owners < 0, names, "the model has no observation {}")
-    label, previous, kind = labels.find(*label_names), labels.find(*previous_names), kinds[owners]
+        spaced = after_tab & (names.text[previous_names.starts - 2] == ord(" ")) & (owners < 0)
+        names = names._replace(ends=np.where(spaced, previous_names.starts - 1, names.ends))
+    if may_add:
+        refuse((owners < 0) & ~may_add(names), names, "the model can never meet the observation {}")
+        owners[owners < 0] = observations.add(*names.take(owners < 0))
+    refuse(owners < 0, names, "the model has no observation {}; --add would add it")
+    label, previous, kind = labels.find(*label_names), labels.find(*previous_names), kinds_of(names)
     refuse(label < 0, label_names, "the model has no label {}")
     is_hash = Vocabulary.of(_HASH).find(*previous_names) == 0
     refuse((previous < 0) & ~is_hash, previous_names, "the model has no label {}")
