@@ -130,3 +130,13 @@ def test_huge_patched_weights_do_not_end_a_warm_start(algo, huge):
     assert (
         accuracy(again, data) > accuracy(wapyti.train(data, pattern=WORDS, algo=algo), data) - 0.02
     )
+
+
+@pytest.mark.parametrize("algorithm", ["lbfgs", "rprop", "sgd-l1"])
+@pytest.mark.parametrize("factor", [1e-9, 1e8])
+def test_a_crf_learns_from_values_of_any_scale(algorithm, factor):
+    values = np.random.default_rng(0).uniform(1, 3, (40, 5))
+    X = [[{"bias": 1, "x": x * factor} for x in row] for row in values.tolist()]
+    y = np.where(values > 2, "HIGH", "LOW").tolist()
+    crf = wapyti.CRF(algorithm, c2=0, max_iterations=60).fit(X, y, sample_weight=[1e9] * 40)
+    assert crf.score(X, y) > 0.95
