@@ -46,7 +46,7 @@ class Share:
         name = shown(self.observation)
         for word, label in ("after", self.previous), ("before", self.next):
             name += "" if label is None else f" ({word} {shown(label)})"
-        return f"{self.weight:+10.3f}  {name:30}  {shown(self.pattern or '')}".rstrip()
+        return f"{self.weight:+10.3f}  {name:36}  {shown(self.pattern or '')}".rstrip()
 
 
 class _Entries(NamedTuple):
