@@ -44,7 +44,13 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "language"), [("python.md", "python"), ("dlib.md", "python"), ("tutorial.md", "sh")]
+    ("page", "language"),
+    [
+        ("python.md", "python"),
+        ("dlib.md", "python"),
+        ("other-tools.md", "python"),
+        ("tutorial.md", "sh"),
+    ],
 )
 def test_examples_run(page, language, tmp_path):
     for name in ("data", "patterns"):
