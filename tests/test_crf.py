@@ -192,9 +192,12 @@ def test_every_way_of_storing_keeps_the_estimator(tmp_path):
     assert wapyti.load(tmp_path / "m").label_batch(X) == crf.predict(X)
 
 
-def test_a_model_with_patterns_is_no_estimator(small_model):
+def test_a_model_with_patterns_is_no_estimator(small_model, tmp_path):
     with pytest.raises(wapyti.ModelError, match="has patterns"):
         wapyti.CRF.load(small_model)
+    wapyti.train([[["ua", "b1", "A"], ["ub", "b2", "B"]]], rho1=0).save(tmp_path / "m")
+    with pytest.raises(wapyti.ModelError, match="label pairs"):
+        wapyti.CRF.load(tmp_path / "m")
 
 
 def test_attributes_follow_the_fit_and_cannot_spoil_it():

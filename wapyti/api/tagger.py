@@ -14,7 +14,7 @@ from wapyti.features.attributes import encode
 from wapyti.features.sequences import tokens_of
 from wapyti.features.strings import to_bytes, to_str
 from wapyti.files import Path
-from wapyti.model.formats.crfsuite import crfsuite_bytes, read_header
+from wapyti.model.formats.crfsuite import crfsuite_bytes, read_header, varying_pairs
 from wapyti.model.parameters import Parameters
 from wapyti.model.storage import parse_any
 from wapyti.tagging.decoder import Settings
@@ -40,8 +40,9 @@ class Info(NamedTuple):
 
 def for_attributes(model: Parameters, name: str) -> Parameters:
     """The model, marked as one that takes attributes, which 0.1.1 did not do for a CRF's."""
-    if model.patterns.items:
-        raise ModelError(f"{name}: this model has patterns, so it labels columns; use wapyti.load")
+    if model.patterns.items or varying_pairs(model):
+        kind = "patterns" if model.patterns.items else "observations of label pairs"
+        raise ModelError(f"{name}: this model has {kind}, so it labels columns; use wapyti.load")
     return model._replace(patterns=model.patterns._replace(attributes=True))
 
 

@@ -17,7 +17,7 @@ from wapyti.features.patterns import Patterns
 from wapyti.features.strings import SLACK, Strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.files import Path, open_output
-from wapyti.lattice.weights import PAIR, pack, sorted_weights, unpack
+from wapyti.lattice.weights import PAIR, observation_of, pack, sorted_weights, unpack
 from wapyti.limits import LABELS, WEIGHT
 from wapyti.model.formats.cqdb import read_names, write_names
 from wapyti.model.parameters import Parameters
@@ -127,6 +127,8 @@ def check_exact(model: Parameters, name: str) -> None:
             "its tokens are Wapiti's observations, whose first letter says what they do; "
             "train with the pattern file %attributes to use CRFsuite's"
         )
+    elif others := varying_pairs(model):
+        cause = f"{show(others[0])} has weights for pairs of labels, which no attribute can"
     elif model.type == "memm" and not model.by_line:
         cause = "it is a memm, and CRFsuite's models are CRFs"
     elif with_nul := [*_with_nul(model.labels), *_with_nul(model.compacted().observations)]:
@@ -134,6 +136,13 @@ def check_exact(model: Parameters, name: str) -> None:
     else:
         return
     raise ModelError(f"{name}: this model cannot be written for CRFsuite: {cause}")
+
+
+def varying_pairs(model: Parameters) -> list[bytes]:
+    """The observations other than `b` that have pair weights."""
+    keys = model.weights.keys
+    owners = np.unique(observation_of(keys[np.searchsorted(keys, PAIR) :]))
+    return [name for name in model.observations.take(owners).tolist() if name != b"b"]
 
 
 def _with_nul(names: Strings) -> list[bytes]:
