@@ -13,3 +13,4 @@ EXPRESSION_SECONDS = 2.0  # the same under %unicode
 PRECISION = 1_000
 WEIGHT = 1e30  # sums of weights stay finite in float32
 VALUE = 1e9  # of a real-valued feature
+NESTING = 32  # dicts and lists within each other, in one token

@@ -79,6 +79,8 @@ class Model:
         force: Known | None = None,
     ) -> list[str]:
         """The label of each row."""
+        if self.parameters.patterns.attributes and not (post or constrain) and force is None:
+            return self.decoder.tag(tokens_of(rows))
         forced = None if force is None else [force]
         return self.label_batch([rows], post=post, constrain=constrain, force=forced)[0]
 

@@ -10,18 +10,16 @@ import numpy as np
 
 from wapyti.api.model import Model
 from wapyti.errors import DataError, ModelError
-from wapyti.features.attributes import encode
 from wapyti.features.sequences import tokens_of
 from wapyti.features.strings import to_bytes, to_str
 from wapyti.files import Path
 from wapyti.model.formats.crfsuite import crfsuite_bytes, read_header, varying_pairs
 from wapyti.model.parameters import Parameters
 from wapyti.model.storage import parse_any
-from wapyti.tagging.decoder import Settings
 from wapyti.tagging.decoding import Decoding
+from wapyti.tagging.sentence import SentenceTagger
 
 PairWeights = dict[tuple[str, str], float]
-_PLAIN = Settings()
 
 
 class BadInput(DataError, TypeError):
@@ -68,7 +66,9 @@ class Tagger:
         names = model.labels if model else []
         self._ids = {key: y for y, name in enumerate(names) for key in (name, to_bytes(name))}
         self._names = list(names)
-        self._decoding: Decoding | None = None  # of the current sequence, unless that is empty
+        self._sentences: SentenceTagger | None = None
+        self._best: list[str] = []  # the current sequence's labels
+        self._decoding: Decoding | None = None  # its lattice, once that is asked for
         self._marginals: list[list[float]] | None = None
 
     def open(self, name: Path) -> closing["Tagger"]:
@@ -93,20 +93,20 @@ class Tagger:
 
     def set(self, xseq: Any) -> None:
         """Make this the current sequence."""
-        decoder = self._opened().decoder
+        self._sentences = self._sentences or self._opened().decoder.sentence_tagger()
+        self._best, self._decoding, self._marginals = [], None, None
         try:
-            corpus = encode([tokens_of(xseq)], decoder.encoder.observations, grow=False).corpus
+            self._best = self._sentences.tag(tokens_of(xseq))
         except DataError as error:
             raise BadInput(*error.args) from None
-        self._decoding = next(decoder.decode(corpus, _PLAIN)) if corpus.n_sequences else None
-        self._marginals = None
 
     def tag(self, xseq: Any = None) -> list[str]:
         """The best labels of this sequence, or of the current one."""
-        if xseq is not None:
+        if xseq is None:
+            self._opened()
+        else:
             self.set(xseq)
-        decoding = self._current()
-        return [self._names[y] for y in decoding.paths[0].tolist()] if decoding else []
+        return self._best.copy()
 
     def marginal(self, y: str, pos: int) -> float:
         """The probability of a label at a position of the current sequence."""
@@ -168,6 +168,8 @@ class Tagger:
 
     def _current(self) -> Decoding | None:
         self._opened()
+        if self._best and self._sentences and not self._decoding:
+            self._decoding = self._sentences.decoding()
         return self._decoding
 
     def _find_marginals(self) -> list[list[float]]:

@@ -9,9 +9,16 @@ A result is two words, its kind and its bits.
 """
 
 from wapyti.compiled.cpython import (
+    CLASS_WORD,
+    CONTIGUOUS,
+    DATA,
+    DTYPE,
+    FLAGS,
     INDEX_ERROR,
     NONE,
     NOT_IMPLEMENTED,
+    RANK,
+    SHAPE,
     Py_IncRef,
     PyBool_FromLong,
     PyBytes_AsString,
@@ -43,7 +50,6 @@ from wapyti.compiled.signature import (
     CLASS,
     ENTRY,
     FLAG,
-    HEAD,
     HEADER,
     HOLDS_GIL,
     INTEGER,
@@ -56,10 +62,6 @@ from wapyti.compiled.signature import (
     STEP,
     TUPLE,
 )
-
-# The words of an array object. They are part of NumPy's binary interface.
-DATA, RANK, SHAPE, _STRIDES, _BASE, DTYPE, FLAGS = range(HEAD, HEAD + 7)
-CONTIGUOUS = 1
 
 
 def bridge(plans: int, args: int, record: int) -> int:
@@ -94,7 +96,7 @@ def _unpack(plan: Array, args: int, block: Array, pending: Array) -> int:
         top -= 1
         value, kind, size = pending[top], plan[at + KIND], plan[at + SIZE]
         fields = words_at(value)
-        if fields[HEAD - 1] != plan[at + CLASS]:
+        if fields[CLASS_WORD] != plan[at + CLASS]:
             return -1
         if kind == TUPLE:
             if PyTuple_Size(value) != size:

@@ -53,6 +53,7 @@ def _of_function(function: FunctionType) -> str:
 
 def _text(value: Any) -> Any:
     """Something whose `repr` is the same in every process."""
+    value = getattr(value, "__wrapped__", value)  # a kernel's function
     if isinstance(value, FunctionType):
         return _of_function(value)
     if isinstance(value, dict):

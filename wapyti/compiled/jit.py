@@ -23,6 +23,7 @@ class Kernel:
     """A function with machine code for each signature that it has been called with."""
 
     __name__: str
+    role = "kernel"
 
     def __init__(self, function: Callable[..., Any], holds_gil: bool) -> None:
         update_wrapper(self, function)
@@ -56,7 +57,7 @@ def _bridge() -> Callable[..., Any]:
 
 
 def kernel(function: F) -> F:
-    """Called from Python, and runs without the GIL."""
+    """Called from Python, and then runs without the GIL; or from another kernel."""
     return cast(F, Kernel(function, holds_gil=False))
 
 

@@ -50,7 +50,10 @@ def stack_rows(parts: Sequence[Rows]) -> Rows:
         return parts[0]
     starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
     ids = np.concatenate([part.ids for part in parts])
-    return Rows(starts, ids, np.concatenate([part.values for part in parts]))
+    if not any(len(part.values) for part in parts):
+        return Rows(starts, ids, NO_VALUES)
+    values = [part.values if len(part.values) else np.ones(len(part.ids)) for part in parts]
+    return Rows(starts, ids, np.concatenate(values))
 
 
 def renumber(rows: Rows, new_ids: Array) -> Rows:
@@ -78,10 +81,10 @@ def _renumber(rows: Rows, new_ids: Array, out: Rows) -> int:
     n = 0
     out.starts[0] = 0
     for i in range(len(rows.starts) - 1):
-        for k in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
+        for k in range(rows.starts[i], rows.starts[i + 1]):
             gone = rows.ids[k] >> 31  # -1 or 0: a branch here would often be mispredicted
-            new = new_ids[np.uint32(rows.ids[k] & ~gone)] | gone
-            out.ids[np.uint64(n)] = new
+            new = new_ids[rows.ids[k] & ~gone] | gone
+            out.ids[n] = new
             if len(rows.values):
                 out.values[n] = rows.values[k]
             n += new >= 0

@@ -108,8 +108,8 @@ def words_at(address: int) -> Array:
 
 
 @primitive
-def bytes_at(address: int) -> Array:
-    """The memory from there on, as uint8."""
+def view_as(address: int, like: Array) -> Array:
+    """The memory from there on, in like's dtype."""
 
 
 @primitive

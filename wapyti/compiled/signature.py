@@ -16,7 +16,7 @@ MOST_WORDS = 384  # in a block, and in any other array on a kernel's stack
 ENTRY, HOLDS_GIL, N_PARTS, HEADER = range(4)
 CLASS, KIND, SIZE, ITEM, STEP = range(5)
 
-HEAD = object.__basicsize__ // 8  # words that every Python object starts with; the last: its class
+HEAD = object.__basicsize__ // 8  # the words that every Python object starts with
 ITEM_WORD = HEAD + 1  # of a dtype: its kind, byte order and type number
 
 Form = tuple[int, int, Any]  # a kind; a tuple's length or an array's rank; its class or its dtype

@@ -203,7 +203,7 @@ class CRF(Explainable, BaseEstimator):
         )
 
     def predict_single(self, xseq: Iterable[Any]) -> list[str]:
-        return self.predict([xseq])[0]
+        return self.model_.decoder.tag(tokens_of(xseq))
 
     def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
         return self.predict_marginals([xseq])[0]

@@ -154,7 +154,7 @@ def _split(
     was_space = True
     for i in range(len(text) - SLACK + 1):
         space = is_space(text[i])
-        edges[np.uint64(n_edges)] = i  # written always, kept at a change: no branch to mispredict
+        edges[n_edges] = i  # written always, kept at a change: no branch to mispredict
         n_edges += space != was_space
         was_space = space
         if text[i] == NEWLINE:

@@ -81,13 +81,13 @@ def number_readings(
             _read_all(program.markers, first, tokens, key)
             for m in range(first + 1, end):
                 _read_all(program.markers, m, tokens, read)
-                for t in range(np.uint64(n_rows)):
+                for t in range(n_rows):
                     key[t] = key[t] * len(tokens.edges) + read[t]
         else:
             for t in range(n_rows):
                 key[t] = t * (first < end)
         own = numbers[k]
-        for t in range(np.uint64(n_rows)):
+        for t in range(n_rows):
             wanted = key[t] + ((k + 1) << key_bits)
             entry = cache[np.uint64(wanted * MIXER) >> shift]
             # A branch would often be mispredicted, and LLVM would make one around a plain load.
@@ -96,7 +96,7 @@ def number_readings(
             entry[0] = wanted
             n += new
         for t in range(n_rows - 1, -1, -1):
-            places[np.uint32(own[np.uint64(t)])] = t << PATTERN_BITS | k
+            places[own[t]] = t << PATTERN_BITS | k
     return n
 
 
@@ -123,9 +123,9 @@ def spell(
 @kernel
 def look_up(numbers: Array, ids: Array, out: Array) -> None:
     """out[t, k] = ids[numbers[k, t]]"""
-    for t in range(np.uint64(len(out))):
-        for k in range(np.uint64(len(numbers))):
-            out[t, k] = ids[np.uint32(numbers[k, t])]
+    for t in range(len(out)):
+        for k in range(len(numbers)):
+            out[t, k] = ids[numbers[k, t]]
 
 
 @inline
@@ -143,16 +143,16 @@ def _token(markers: Array, m: int, cells: Array, t: int, low: int, high: int) ->
         return 2 * min(low - row, markers[m, REACH])
     if row >= high:
         return 2 * min(row - high + 1, markers[m, REACH]) + 1
-    return np.int64(cells[np.uint64(row), np.uint64(markers[m, COLUMN])])
+    return np.int64(cells[row, markers[m, COLUMN]])
 
 
 @helper
 def _read_all(markers: Array, m: int, tokens: Tokens, out: Array) -> None:
     """The token that marker m reads at each row. Only rows near a sequence's edge need care."""
-    n, offset, column = len(out), markers[m, OFFSET], np.uint64(markers[m, COLUMN])
+    n, offset, column = len(out), markers[m, OFFSET], markers[m, COLUMN]
     if not markers[m, ABSOLUTE]:
         for t in range(max(-offset, 0), n - max(offset, 0)):
-            out[np.uint64(t)] = tokens.cells[np.uint64(t + offset), column]
+            out[t] = tokens.cells[t + offset, column]
     for s in range(len(tokens.bounds) - 1):
         first, end = low, high = tokens.bounds[s], tokens.bounds[s + 1]
         if not markers[m, ABSOLUTE] and offset > 0:
@@ -168,7 +168,7 @@ def _spell(
     program: Program, k: int, tokens: Tokens, t: int, stack: Array, out: Array, at: int
 ) -> int:
     """Write the observation to out[at:] and return its end, or -1 if it is too costly."""
-    pattern, markers, s = program.patterns[k], program.markers, np.uint32(tokens.sequences[t])
+    pattern, markers, s = program.patterns[k], program.markers, tokens.sequences[t]
     low, high = tokens.bounds[s], tokens.bounds[s + 1]
     n = put(out, at, program.text, pattern[TEXT_START], pattern[TEXT_END])
     for m in range(pattern[FIRST_MARKER], pattern[END_MARKER]):

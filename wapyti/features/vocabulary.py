@@ -43,8 +43,8 @@ class Vocabulary:
 
     def add(self, text: Array, starts: Array, ends: Array, grow: bool = True) -> Array:
         """The int32 ids of the strings. New ones are added, or are MISSING if not `grow`."""
-        ids, done = np.empty(len(starts), np.int32), 0
-        while (done := _intern_all(self.table, text, starts, ends, grow, ids, done)) < len(ids):
+        strings, ids, done = Strings(text, starts, ends), np.empty(len(starts), np.int32), 0
+        while (done := intern_all(self.table, strings, grow, ids, done)) < len(ids):
             self._enlarge()
         return ids
 
@@ -126,9 +126,9 @@ def _intern(table: HashTable, text: Array, start: int, end: int, code: int, grow
 
 
 @kernel
-def _intern_all(
-    table: HashTable, text: Array, starts: Array, ends: Array, grow: bool, ids: Array, done: int
-) -> int:
+def intern_all(table: HashTable, strings: Strings, grow: bool, ids: Array, done: int) -> int:
+    """Fill ids[done:], and return where it stopped: short of their end if the table is full."""
+    text, starts, ends = strings
     codes, mask = local_array(starts), len(table.cells) - 1
     for first in range(done, len(ids), LOCAL):  # asking for many cells at once hides the wait
         end = first + LOCAL if first + LOCAL < len(ids) else len(ids)

@@ -38,10 +38,10 @@ def score_unigrams(scores: Array, blank: Array, table: Table, rows: Rows, first:
     for t in range(len(scores)):
         if distant and t & 15 == 0:  # asking for many rows at once hides the wait for memory
             last = first + (t + 16 if t + 16 < len(scores) else len(scores))
-            for k in range(np.uint64(rows.starts[first + t]), np.uint64(rows.starts[last])):
-                if k + np.uint64(256) < np.uint64(len(rows.ids)):
-                    prefetch(table.slots, rows.ids[k + np.uint64(256)])
-                slot = table.slots[np.uint32(rows.ids[k])]
+            for k in range(rows.starts[first + t], rows.starts[last]):
+                if k + 256 < len(rows.ids):
+                    prefetch(table.slots, rows.ids[k + 256])
+                slot = table.slots[rows.ids[k]]
                 prefetch(table.blocks, (slot, 0))
                 prefetch(table.blocks, (slot, width - 1))
         for c in range(0, len(blank), LANES):

@@ -104,8 +104,8 @@ def _fill(
             full = width == table.stride and last < len(keys) and keys[last] >> BLOCK_BITS == block
             if full:
                 stop, active = last + 1, n_labels
-            while not full and stop < len(keys) and keys[np.uint64(stop)] >> BLOCK_BITS == block:
-                active += values[np.uint64(stop)] != 0
+            while not full and stop < len(keys) and keys[stop] >> BLOCK_BITS == block:
+                active += values[stop] != 0
                 stop += 1
             if active and width > NARROW and active * FILL < width:
                 table.slots[observation_of(keys[begin])] = ~begin
@@ -120,8 +120,8 @@ def _fill(
                 while full and begin + LANES <= stop:
                     store(row, n_labels - (stop - begin), load(values, begin))
                     begin += LANES
-                for i in range(np.uint64(begin), np.uint64(stop)):
-                    row[np.uint64(offset_of(keys[i], table.stride))] = values[i]
+                for i in range(begin, stop):
+                    row[offset_of(keys[i], table.stride)] = values[i]
                 slot += 1
             begin = stop
 
@@ -143,7 +143,7 @@ def add_columns(out: Array, table: Table, rows: Rows, t: int, column: int) -> No
     while k < end:
         n, slot, stop = 0, 0, k + LOCAL if k + LOCAL < end else end
         while k < stop:
-            slot = table.slots[np.uint32(rows.ids[k])]
+            slot = table.slots[rows.ids[k]]
             k += 1
             if slot < 0:
                 break

@@ -69,7 +69,7 @@ def _rivals(transitions: Transitions, best: Array) -> tuple[int, int]:
     for c in range(0, width, LANES):
         bits = greater_mask(load(best, c) + load(ranges, (1, c)), bar)
         while bits:
-            transitions.labels[np.uint64(end)] = c + lowest_bit(bits)
+            transitions.labels[end] = c + lowest_bit(bits)
             bits, end = bits & bits - 1, end + 1
     return width, end
 
@@ -87,5 +87,5 @@ def score_through(
     """The best score of reaching path[t + 1] through `label` at t, up to a constant."""
     if slot < 0:
         return best[t, label]
-    after = np.uint32(path[t + 1])
+    after = path[t + 1]
     return best[t, label] + (transitions.logs[slot, label, after] + scores[t + 1, after])

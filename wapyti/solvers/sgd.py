@@ -143,10 +143,10 @@ def _descend(
 @helper
 def _score(scores: Array, rows: Rows, first: int, memory: _Memory) -> None:
     sums, width = memory.sums, scores.shape[1]
-    asked, last = np.uint64(rows.starts[first]), first + len(scores)
+    asked, last = rows.starts[first], first + len(scores)
     for t in range(len(scores)):
-        low, high = np.uint64(rows.starts[first + t]), np.uint64(rows.starts[first + t + 1])
-        wanted = np.uint64(rows.starts[first + t + 3 if first + t + 3 < last else last])
+        low, high = rows.starts[first + t], rows.starts[first + t + 1]
+        wanted = rows.starts[first + t + 3 if first + t + 3 < last else last]
         for k in range(asked, wanted):  # rows are far apart, so ask for them early
             prefetch(sums, (rows.ids[k], 0))
             prefetch(sums, (rows.ids[k], width - 1))
@@ -155,7 +155,7 @@ def _score(scores: Array, rows: Rows, first: int, memory: _Memory) -> None:
         for c in range(0, width, LANES):
             total = load(memory.blank, c)
             for k in range(low, high):
-                slot = np.uint32(rows.ids[k])
+                slot = rows.ids[k]
                 weights = shrink(load(sums, (slot, c)), splat(sums, memory.owed[slot]))
                 total = total + (weights * rows.values[k] if len(rows.values) else weights)
             store(scores, (t, c), total)
@@ -169,12 +169,12 @@ def _step_unigrams(
     for t in range(first, end):
         for c in range(0, residuals.shape[1], LANES):
             step = load(residuals, (t, c)) * rate
-            for k in range(np.uint64(rows.starts[t]), np.uint64(rows.starts[t + 1])):
-                at = np.uint32(rows.ids[k]), c
+            for k in range(rows.starts[t], rows.starts[t + 1]):
+                at = rows.ids[k], c
                 change = step * (rows.values[k] * memory.paces[at[0]]) if len(rows.values) else step
                 store(sums, at, load(sums, at) + change)
-    for k in range(np.uint64(rows.starts[first]), np.uint64(rows.starts[end])):
-        slot = np.uint32(rows.ids[k])
+    for k in range(rows.starts[first], rows.starts[end]):
+        slot = rows.ids[k]
         memory.owed[slot] = owed * memory.paces[slot] if len(rows.values) else owed
 
 
@@ -197,13 +197,13 @@ def _step_pairs(
         if t + 1 == end or n == residuals.longest_run or links.sets[t + 1] != links.sets[t]:
             sum_run(memory.matrix, transitions, run[:n], residuals)
             for k in range(links.rows.starts[t], links.rows.starts[t + 1]):
-                slot = np.uint32(table.slots[links.rows.ids[k]])
+                slot = table.slots[links.rows.ids[k]]
                 step = rate * value_of(links.rows, k) * memory.pair_paces[slot]
                 add_scaled(memory.pair_sums[slot], memory.matrix, step)
                 memory.waiting[slot] = True
             n = 0
     for k in range(links.rows.starts[first + 1], links.rows.starts[end]):
-        slot = np.uint32(table.slots[links.rows.ids[k]])
+        slot = table.slots[links.rows.ids[k]]
         if memory.waiting[slot]:
             due = owed * memory.pair_paces[slot]
             for c in range(0, len(memory.matrix), LANES):

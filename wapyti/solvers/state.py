@@ -104,7 +104,7 @@ def _carry(queue: Array, old_keys: Array, old: Array, keys: Array, new: Array) -
             for r in range(len(new)):
                 target, source = new[r][start:], old[r]
                 for j in range(n):
-                    target[j] = source[np.uint32(sources[j])] & masks[j]
+                    target[j] = source[sources[j]] & masks[j]
         if high == len(keys):  # the last task clears the padding
             for j in range(high, new.shape[1]):
                 for r in range(len(new)):

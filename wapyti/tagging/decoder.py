@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
 from wapyti.capacity import require
 from wapyti.compiled.simd import padded
@@ -22,6 +23,9 @@ from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
 from wapyti.options import CONSTRAINTS, checked
 from wapyti.tagging.decoding import Decoding, Scorer
+
+if TYPE_CHECKING:
+    from wapyti.tagging.sentence import SentenceTagger
 
 CELLS_AT_ONCE = 1 << 17  # tokens times labels: what a stage writes, the next finds in cache
 
@@ -52,6 +56,7 @@ class Decoder:
         tables = make_tables(self.model.weights, n_observations, n_labels, Team(1))
         blank, local = blank_row(n_labels, float), model.type == "memm"
         self.scorer = Scorer(tables, blank, n_labels, local, threading.local())
+        self._threads = threading.local()
         self._constraints: dict[str, Rules] = {}
 
     @cached_property
@@ -59,6 +64,19 @@ class Decoder:
         model = self.model
         labels = Vocabulary.of(model.labels)
         return Encoder(model.patterns, model.by_line, labels, model.observation_ids())
+
+    def tag(self, tokens: Any) -> list[str]:
+        """The best labels of one sequence of attributes, as quickly as they can be had."""
+        try:
+            tagger = self._threads.tagger
+        except AttributeError:
+            tagger = self._threads.tagger = self.sentence_tagger()
+        return tagger.tag(tokens)
+
+    def sentence_tagger(self) -> "SentenceTagger":
+        from wapyti.tagging.sentence import SentenceTagger  # columns need none of its imports
+
+        return SentenceTagger(self.scorer, self.encoder.observations, self.labels)
 
     def constraints(self, scheme: str | None) -> Rules | None:
         if scheme and scheme not in self._constraints:

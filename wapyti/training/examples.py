@@ -10,7 +10,7 @@ from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import stack_rows
 from wapyti.errors import DataError
 from wapyti.features.attributes import Encoded, encode
-from wapyti.features.corpus import FOREIGN, Corpus, concatenate
+from wapyti.features.corpus import FOREIGN, concatenate
 from wapyti.features.encoder import TRANSITIONS
 from wapyti.features.memory import check_labels, is_list
 from wapyti.features.patterns import Patterns
@@ -59,7 +59,7 @@ class Examples:
                 names.extend(() if absent else labels)
                 yield () if absent else tokens  # later ones keep their numbers
 
-        corpus, mentions = encode(list(sequences()), self._observations, grow)
+        corpus, mentions = encode(sequences(), self._observations, grow)
         if shares is not None:
             corpus = corpus._replace(importance=sample_weights(shares, len(kept))[kept])
         ids = self._labels if grow else self._labels.copy()
@@ -94,17 +94,8 @@ class Examples:
 
 
 def joined(parts: Sequence[Encoded]) -> Encoded:
-    corpora = [part.corpus for part in parts]
-    if any(len(corpus.unigrams.values) for corpus in corpora):
-        corpora = list(map(_with_values, corpora))
-    corpus = concatenate(corpora)
+    corpus = concatenate([part.corpus for part in parts])
     return Encoded(corpus, stack_rows([part.mentions for part in parts] or [corpus.unigrams]))
-
-
-def _with_values(corpus: Corpus) -> Corpus:
-    rows = corpus.unigrams
-    values = rows.values if len(rows.values) else np.ones(len(rows.ids))
-    return corpus._replace(unigrams=rows._replace(values=values))
 
 
 def aligned(X: Sequences, y: Labels) -> Iterator[tuple[Any, list[str]]]:

@@ -45,12 +45,14 @@ def compile_function(function: Any, arguments: tuple[Any, ...]) -> Lowered:
 
 
 def _counterpart(value: Any) -> Any:
-    return _intrinsic_for(value) if isinstance(value, FunctionType) else value
+    return _intrinsic_for(value) if hasattr(value, "role") else value
 
 
 @cache
 def _intrinsic_for(function: Any) -> Any:
-    match getattr(function, "role", None):
+    match function.role:
+        case "kernel":
+            return _with_arity(function, lambda args: _call(function.function, args))
         case "helper" | "inline":
             return _with_arity(function, lambda args: _call(function, args))
         case "choice":
@@ -61,10 +63,8 @@ def _intrinsic_for(function: Any) -> Any:
             return _with_arity(function, lambda args: _call_c(function))
         case "object":
             return _with_arity(function, lambda args: _find_object(function))
-        case "primitive":
-            module = function.__module__.replace("compiled", "compiled.build")
-            return getattr(import_module(module), function.__name__)
-    return function  # an attribute's name may also be a global's
+    module = function.__module__.replace("compiled", "compiled.build")  # a primitive
+    return getattr(import_module(module), function.__name__)
 
 
 def _with_arity(like: Callable[..., Any], define: Callable[[tuple[Any, ...]], Any]) -> Any:

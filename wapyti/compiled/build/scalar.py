@@ -199,15 +199,13 @@ def address_of(_: Any, array: Any) -> Any:
     return types.int64(array), build
 
 
-def _viewer(dtype: Any) -> Any:
-    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        data = builder.inttoptr(args[0], context.get_data_type(dtype).as_pointer())
-        return make_array(builder, data, [ENDLESS])
-
-    return intrinsic(lambda _, place: (Array(dtype)(types.int64), build))
+def _view(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+    data = builder.inttoptr(args[0], context.get_data_type(sig.return_type.dtype).as_pointer())
+    return make_array(builder, data, [ENDLESS])
 
 
-words_at, bytes_at = _viewer(types.int64), _viewer(types.uint8)
+words_at = intrinsic(lambda _, place: (Array(types.int64)(types.int64), _view))
+view_as = intrinsic(lambda _, place, like: (Array(like.dtype)(types.int64, like), _view))
 
 
 @intrinsic

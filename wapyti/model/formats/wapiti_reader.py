@@ -161,7 +161,7 @@ def _scan_weights(
         if sign == first or text[sign] != EQUALS:
             return i, at
         at = sign + 1
-        while at < size and text[np.uint64(at)] > 32:
+        while at < size and text[at] > 32:
             at += 1
         starts[i], ends[i] = sign + 1, at
     return len(starts), at

@@ -100,14 +100,14 @@ def _gather(
     ids, rows = runs.of.ids, local_array(runs.of.ids)
     width, last = stage.matrices.shape[1], stage.first + len(stage.matrices)
     for task in claim(queue):
-        for b in range(np.uint64(tasks[task]), np.uint64(tasks[task + 1])):
+        for b in range(tasks[task], tasks[task + 1]):
             k, end = cursors[0, b], cursors[2, b]
-            while k < end and ids[np.uint64(k)] < last:
+            while k < end and ids[k] < last:
                 if k == cursors[1, b]:
                     fill(sums[b] if runs.real else sums[b][:width], 0.0)
                 n = 0
-                while n < LOCAL and k + n < end and ids[np.uint64(k + n)] < last:
-                    rows[n] = ids[np.uint64(k + n)] - stage.first
+                while n < LOCAL and k + n < end and ids[k + n] < last:
+                    rows[n] = ids[k + n] - stage.first
                     n += 1
                 add_rows(sums[b][:width], stage.matrices, rows, runs.of.values[k:], n, 0)
                 if runs.real:
@@ -130,9 +130,9 @@ def _add_curvature(
             if not runs.real:  # the first term is then the gradient
                 for c in range(0, width, LANES):
                     store(row, width + c, load(row, c))
-            for k in range(np.uint64(tokens.starts[owner]), np.uint64(tokens.starts[owner + 1])):
-                t = np.uint32(tokens.ids[k])
+            for k in range(tokens.starts[owner], tokens.starts[owner + 1]):
+                t = tokens.ids[k]
                 cell = runs.cells[t] - low * blocks.stride
                 if 0 <= cell < width:
                     variance = gold_variance(residuals, tokens.ids[k])
-                    row[np.uint64(width + cell)] += value_of(tokens, k) ** 2 * variance
+                    row[width + cell] += value_of(tokens, k) * value_of(tokens, k) * variance

@@ -61,8 +61,8 @@ def may_move(tokens: Rows, observation: int, miss: Array, is_pair: bool, thresho
     bound, k, end = 0.0, tokens.starts[observation], tokens.starts[observation + 1]
     while k < end:
         stop = k + SHORT if k + SHORT < end else end
-        for i in range(np.uint64(k), np.uint64(stop)):
-            t = np.uint32(tokens.ids[i])
+        for i in range(k, stop):
+            t = tokens.ids[i]
             chance = miss[t] + miss[t - 1] if is_pair and t > 0 else miss[t]
             bound += abs(value_of(tokens, i)) * chance
         k = end if stop == end or bound > threshold else stop
@@ -86,8 +86,8 @@ def _screen(queue: Array, every: _Candidates, miss: Array, kept: Weights, thresh
         i = first_at_least(kept.keys, kind + (low << BLOCK_BITS))
         end = first_at_least(kept.keys, kind + (high << BLOCK_BITS))
         while i < end:
-            key, is_kept = kept.keys[np.uint64(i)], kept.values[np.uint64(i)] != 0
-            needed[np.uint64(observation_of(key))] |= is_kept
+            key, is_kept = kept.keys[i], kept.values[i] != 0
+            needed[observation_of(key)] |= is_kept
             i += 1
             if is_kept and i + 7 < end and kept.keys[i + 7] >> BLOCK_BITS == key >> BLOCK_BITS:
                 i += 8  # in a full block, one key is enough
@@ -98,8 +98,8 @@ def _screen(queue: Array, every: _Candidates, miss: Array, kept: Weights, thresh
                     needed[observation] |= may_move(tokens, observation, miss, kind != 0, threshold)
         end = low
         for i in range(low, high):
-            found[np.uint64(end)] = i
-            end += needed[np.uint64(i)]
+            found[end] = i
+            end += needed[i]
         counts[task] = end - low
 
 

@@ -96,12 +96,12 @@ def _choose(
                 i = first_at_least(keys, low)
             while i < len(keys) and keys[i] < low:
                 i += 1
-            while i < len(keys) and keys[np.uint64(i)] < low + span:
-                at = offset_of(keys[np.uint64(i)], stride) - skipped
-                byte = np.uint64(b), np.uint64(at >> 3)
+            while i < len(keys) and keys[i] < low + span:
+                at = offset_of(keys[i], stride) - skipped
+                byte = b, at >> 3
                 if chosen[byte] == 255 and i + 7 < len(keys) and keys[i + 7] - keys[i] == 7:
                     i += 7 - (at & 7)  # the rest of this vector is chosen already
-                elif kept.values[np.uint64(i)] != 0:
+                elif kept.values[i] != 0:
                     chosen[byte] |= 1 << (at & 7)
                 i += 1
             for j in range(n_bytes):
@@ -135,13 +135,13 @@ def _emit(
                     wrong |= out.keys[n + last] != key + label + last
                     n, bits = n + last + 1, np.int64(0)
                 while bits:
-                    lane, at = lowest_bit(bits), np.uint64(n)
+                    lane, at = lowest_bit(bits), n
                     if shared:
                         wrong |= out.keys[at] != key + label + lane
                     else:
                         out.keys[at] = key + label + lane
-                    out.values[at] = sums[b, np.uint64(j * LANES + lane)]
-                    out.curvature[at] = abs(sums[b, np.uint64(width + j * LANES + lane)])
+                    out.values[at] = sums[b, j * LANES + lane]
+                    out.curvature[at] = abs(sums[b, width + j * LANES + lane])
                     n += 1
                     bits &= bits - 1
                 label += LANES

@@ -114,9 +114,7 @@ def _gather(
             prefetch(tokens.ids, tokens.starts[later])
             soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < stop else b]
             k, end = tokens.starts[soon], tokens.starts[soon + 1]
-            for j in range(
-                np.uint64(k), np.uint64(end if end < k + ROWS_AHEAD else k + ROWS_AHEAD)
-            ):
+            for j in range(k, end if end < k + ROWS_AHEAD else k + ROWS_AHEAD):
                 prefetch(residuals, (tokens.ids[j], 0))
                 prefetch(residuals, (tokens.ids[j], last))
             owner = blocks.owners[b]

@@ -45,8 +45,8 @@ def _hash(rows: Rows, sample: Array, hashes: Array) -> None:
 def _distinct(codes: Array, more: Array, times: int, seen: Array, stamp: int) -> int:
     """About how many values codes + times * more takes. `seen` should not hold the stamp yet."""
     count, mark = 0, np.uint16(stamp)
-    for i in range(np.uint64(len(codes))):
-        cell = np.uint64((codes[i] + times * more[i]) >> 32 - SKETCH_BITS & len(seen) - 1)
+    for i in range(len(codes)):
+        cell = (codes[i] + times * more[i]) >> 32 - SKETCH_BITS & len(seen) - 1
         count += seen[cell] != mark
         seen[cell] = mark
     return count
@@ -67,7 +67,7 @@ def _search(
         if old >= 0:
             stamp, sizes[old] = stamp + 1, sizes[old] - 1
             costs[old] = sizes[old] * _distinct(codes[old], own, -1, seen, stamp) * (sizes[old] > 1)
-            for i in range(np.uint64(n)):
+            for i in range(n):
                 codes[old, i] -= own[i]
         best, least = -1, n
         for g in range(len(sizes)):
@@ -78,7 +78,7 @@ def _search(
                     best, least = g, added
             elif best < 0:
                 best = g
-        for i in range(np.uint64(n)):
+        for i in range(n):
             codes[best, i] += own[i]
         costs[best] += least * (sizes[best] > 0)
         group_of[place], sizes[best] = best, sizes[best] + 1

@@ -232,7 +232,7 @@ def _evaluate(queue: Array, work: _Pass, found: _Found, scratch: _Scratch) -> No
             if work.finds_paths:
                 bound = math.inf if residuals.partial else loss
                 find_best_path(scores, transitions, first, bound, residuals, spare, path)
-                for t in range(np.uint64(n)):
+                for t in range(n):
                     wrong += (path[t] != gold[t]) & (gold[t] != UNKNOWN)
             wrong_tokens += wrong
             wrong_sequences += wrong > 0
