@@ -1,6 +1,5 @@
 """Why each token got its label."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,13 +13,12 @@ from wapyti.features.encoder import Last
 from wapyti.features.glance import Glance
 from wapyti.features.strings import to_str
 from wapyti.inspection.places import Place, places_of
-from wapyti.inspection.shares import BatchSplitter, Share, Splitter
+from wapyti.inspection.shares import BatchSplitter, Share, Splitter, to_json
 from wapyti.model.parameters import Parameters
 from wapyti.tagging.decoder import Decoder, Settings
 
 TOP = 5  # shares in the text
 TOKENS_AT_ONCE = 1 << 13
-_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 class Explanation(NamedTuple):
@@ -45,7 +43,7 @@ class Explanation(NamedTuple):
     def json(self) -> str:
         """`as_dict` as JSON, several times as fast."""
         shares = ", ".join([share.json for share in self.shares])
-        return f'{_encode(self._head())[:-1]}, "shares": [{shares}]}}'
+        return f'{to_json(self._head())[:-1]}, "shares": [{shares}]}}'
 
     def text(self, top: int = TOP) -> str:
         """With the `top` largest shares."""

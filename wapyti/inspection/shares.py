@@ -21,6 +21,7 @@ from wapyti.model.parameters import Parameters
 
 NORMALISER = "(normaliser)"
 NONE = -1
+to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,15 @@ class Share:
     next: str | None  #: for the transition out of it, the label that it goes to
 
     def as_dict(self) -> dict[str, Any]:
-        fields = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
-        return {name: value for name, value in fields if value is not None}
+        return json.loads(self.json)
 
     @cached_property
     def json(self) -> str:
-        return json.dumps(self.as_dict(), ensure_ascii=False)
+        text = f'{{"observation": {to_json(self.observation)}, "weight": {self.weight!r}'
+        for name in "pattern", "previous", "next":
+            if (value := getattr(self, name)) is not None:
+                text += f', "{name}": {to_json(value)}'
+        return text + "}"
 
     @cached_property
     def text(self) -> str:
@@ -83,7 +87,7 @@ class BatchSplitter:
         labels, own = Vocabulary.of(model.labels), Vocabulary()
         self.corpus = Encoder(model.patterns, model.by_line, labels, own, True).encode(batch, last)
         self.in_model = splitter.vocabulary.find(*own.strings)
-        self.names = np.array([*map(to_str, own.strings.tolist()), NORMALISER], object)
+        self.spellings = own.strings
         self.linked = np.ones(batch.n_rows + 1, bool)  # whether a transition leads into a token
         self.linked[self.corpus.bounds] = False
 
@@ -101,21 +105,27 @@ class BatchSplitter:
         labels, sources = self.splitter.labels, self.splitter.sources
         weights = distinct[:, -2:].copy().view(np.float64).ravel().tolist()
         made = [
-            Share(self.names[name], weight, sources[pattern], labels[previous], labels[following])
-            for (name, pattern, previous, following), weight in zip(
-                distinct[:, :-2].tolist(), weights, strict=True
+            Share(name, weight, sources[pattern], labels[previous], labels[following])
+            for name, (pattern, previous, following), weight in zip(
+                self._names(distinct[:, 0]), distinct[:, 1:-2].tolist(), weights, strict=True
             )
         ]
         return _by_owner(np.array(made, object)[which], entries.owners[kept], len(tokens))
 
     def unseen(self, tokens: Array) -> Iterator[list]:
         """For each token, those of its observations that the model lacks."""
-        keys, n = [], len(self.names)
+        keys, n = [], self.spellings.size + 1
         for rows in self.corpus.unigrams, self.corpus.links.rows:
             owners, entries = _entries_of(rows, tokens)
             keys.append((owners * n + rows.ids[entries])[self.in_model[rows.ids[entries]] < 0])
         owners, ids = np.divmod(np.unique(np.concatenate(keys)), n)  # a * observation is in both
-        return _by_owner(self.names[ids], owners, len(tokens))
+        return _by_owner(self._names(ids), owners, len(tokens))
+
+    def _names(self, ids: Array) -> Array:
+        """As str objects, of which equal ones are made once."""
+        distinct, which = np.unique(ids, return_inverse=True)
+        spelt = self.spellings.take(distinct[distinct != NONE]).packed().tolist()
+        return np.array([NORMALISER] * (NONE in distinct) + list(map(to_str, spelt)), object)[which]
 
     def _step(self, step: int | None, path: Array, tokens: Array, rivals: Array) -> _Entries:
         """The unigram weights, or with a step the transitions into the token so far ahead."""
