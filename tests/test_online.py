@@ -56,7 +56,7 @@ def slowly(data, start, algo, maxiter, pa_type=1, pa_c=1, unit_margin=False, **m
                     variances[key] = 1 / (1 / variances.get(key, first) + x * x / gamma)
         total.update(weights)
     mean = {key: x / (maxiter * len(data)) for key, x in total.items()}
-    return weights if more.get("no_average") else mean
+    return weights if algo == "arow" or more.get("no_average") else mean
 
 
 @pytest.mark.parametrize("seed", range(3))

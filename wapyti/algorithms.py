@@ -27,7 +27,7 @@ _RPROP = ("me", *_LIKELIHOOD, "rho2", "stpmin", "stpmax", "stpinc", "stpdec", "c
 
 
 def _online(*own: str) -> Solver:
-    options = ("me", "stopwin", "stoploss", "no_average", *own)
+    options = ("me", "stopwin", "stoploss", *own)
     return Solver("online", options, ("maxent", "crf"), dense_bytes=8, restricts=True)
 
 
@@ -46,8 +46,8 @@ SOLVERS = {
     "rprop+": Solver("rprop", _RPROP, resumes=True, remote=True, restricts=True),
     "rprop-": Solver("rprop", _RPROP, resumes=True, remote=True, restricts=True),
     "svm": Solver("svm", ("me", "svm_c", "epsilon"), ("maxent", "crf"), dense_bytes=32),
-    "ap": _online(),
-    "pa": _online("pa_type", "pa_c", "unit_margin"),
+    "ap": _online("no_average"),
+    "pa": _online("pa_type", "pa_c", "unit_margin", "no_average"),
     "arow": _online("variance", "gamma"),
 }
 

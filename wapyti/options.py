@@ -61,7 +61,7 @@ class Options:
     unit_margin: bool = _option(False, bool, "pa: a margin of 1, however many labels are wrong.")
     variance: float = _option(1.0, float, "arow: each weight's first variance.", within="(0, 1e12]")
     gamma: float = _option(1.0, float, "arow: the cost of changing weights.", within="(0, 1e12]")
-    no_average: bool = _option(False, bool, "ap, pa, arow: the last weights, not their mean.")
+    no_average: bool = _option(False, bool, "ap, pa: the last weights, not their mean.")
     stoploss: float = _option(0.0, float, "ap, pa, arow: mean loss to stop at.", within="[0, inf)")
     partial: str | None = _option(None, str, "The label that stands for an unknown one.")
     min_count: int = _option(1, int, "Drop observations seen less often.", within="[1, inf)")

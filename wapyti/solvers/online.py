@@ -13,7 +13,8 @@ features with large values start smaller by their square, lest they swamp the re
     arow  (Mejer, Crammer 2010)   loss = lag + d;  step = loss / (gamma + sum of variance delta^2);
                                   then 1 / variance grows by delta^2 / gamma
 
-The mean of w over all visits is w - (the sum of each move times the visits before it) / visits.
+The first two give the mean of w over all visits: w - (the sum of each move times the visits before
+it) / visits.
 """
 
 import math
@@ -85,6 +86,7 @@ def solve(
     # A sample weight scales the step, which must never overshoot.
     shares = corpus.shares / corpus.shares.max()
     random = np.random.RandomState(0)  # its stream is frozen, so models can be made again
+    averages = kind != AROW and not options.no_average
     settled = False  # once an epoch has no mistake, no later one has, and only the mean moves
     for epoch in range(options.maxiter or ONLINE_ITERATIONS):
         order, done = random.permutation(n), n * settled
@@ -96,7 +98,7 @@ def solve(
             yield None
         loss, tokens, sequences = scratch.totals.tolist()
         errors, settled = Errors(int(tokens), int(sequences), len(corpus.gold), n), not tokens
-        weights = ledger.weights(0 if options.no_average else 1 / ((epoch + 1) * n))
+        weights = ledger.weights(1 / ((epoch + 1) * n) if averages else 0)
         recall = partial(count_recall, corpus.gold, scratch.paths, whole.n_labels)
         yield Iterate(weights, loss, Evaluation(loss, _no_gradient, errors, recall), loss)
         if loss / shares.sum() < options.stoploss:
