@@ -50,6 +50,13 @@ def entities(text, name="auto"):
         ("B------- I------- S------- M------- Z:------", "plain"),
         ("n-s---mn- a-s---mn- l-s---mn- m-s---mn- b-------- i-------- u--------", "plain"),
         ("N-S1 V-S1 B-S1 I-S1 S-S1 E-S1", "plain"),
+        ("S-NOM S-TPC NP", "plain"),
+        ("B------- I------- N-------", "plain"),
+        ("O grade-A grade-B grade-C grade-E", "plain"),
+        ("O name vitamin_B dose", "plain"),
+        ("O e-mail m-dash author", "plain"),
+        ("o b_a", "bio"),
+        ("I-a I-b", "bio"),
         ("S-NOM NP-SBJ VP PP-LOC", "plain"),
         ("Ncms-s Ncfs-i Vmip3s Afp-b Rgp Sl", "plain"),
     ],
@@ -84,6 +91,8 @@ def test_every_spelling_reads_alike(form, case, letters, name, strays):
         "B-PER PER O",
         "B-PER I O",
         "B B2 B3 M E S",
+        "B-PER C-PER O",
+        "B-a I-a O " + " ".join(f"word{i}" for i in range(20)),
     ],
 )
 def test_what_looks_like_a_scheme_but_fits_none_is_refused(labels):

@@ -47,7 +47,7 @@ _ROLES = {
 _CLOSING = Role.LAST, Role.UNIT
 _SPELLINGS = (b"-", False), (b"_", False), (b"-", True), (b"_", True)  # sign; is the letter last?
 # Tokenisers' fillers, which say nothing about the other labels.
-_FILLER = rb"(?i)[\[<]?/?(cls|sep|pad|unk|mask|bos|eos)[\]>]?|</?s>|x|-100|[_?]"
+_FILLER = rb"(?i)[\[<]?/?(cls|sep|pad|unk|mask|bos|eos)[\]>]?|</?s>|x|-100|-docstart-|[_?]"
 _OPENS, _GOES_ON = rb"(?:begin|start|b)", rb"(?:inside|cont|i)"
 
 
@@ -174,15 +174,18 @@ def _respelt(labels: Sequence[bytes], tags: Tags) -> Tags:
 def _convince(tags: Tags, labels: Sequence[bytes], spelling: tuple[bytes, bool]) -> bool:
     """Whether these tags are too many, or too well matched, to be there by chance."""
     others, outside = _others(labels, tags | _respelt(labels, tags)), _has_outside(labels)
-    roles = {tag.role for tag in tags.values()}
     foreign = {_cut(label, spelling)[0] for label in others} - {b""}
-    if not roles or (len(foreign) > 1 and not outside):
+    if not tags or (len(foreign) > 1 and not outside):
         return False  # N-x and V-x beside S-x: the letter is a part of speech
     opened = {tag.type for tag in tags.values() if tag.role == Role.BEGIN}
-    matched = any(t.role in (Role.INSIDE, Role.LAST) and t.type in opened for t in tags.values())
-    if matched or (outside and roles & {Role.BEGIN, Role.INSIDE}):
+    if {_cut(label, spelling) for label in others} & {(b"A", kind) for kind in opened}:
+        return False  # grade-A and grade-B
+    if any(tag.role in (Role.INSIDE, Role.LAST) and tag.type in opened for tag in tags.values()):
+        return outside or len(others) <= max(FEW_STRAYS, len(tags))
+    if outside and any(label.startswith((b"B-", b"I-")) for label in tags):
         return len(others) <= max(FEW_STRAYS, len(tags))
-    return len(others) < len(tags)
+    opens = any(_cut(label, spelling)[0] in b"BI" for label in tags)
+    return len(others) < len(tags) + outside if opens else not others
 
 
 def _convince_bare(tags: Tags, labels: Sequence[bytes]) -> bool:
@@ -197,7 +200,12 @@ def _convince_bare(tags: Tags, labels: Sequence[bytes]) -> bool:
 def _odd_tag(labels: Sequence[bytes], tags: Tags, spelling: tuple[bytes, bool]) -> str:
     """Names a label that seems to belong to an entity, which it would cut short as a stray."""
     types, respelt = {tag.type for tag in tags.values()}, _respelt(labels, tags)
-    for label in _others(labels, tags):
+    others = _others(labels, tags)
+    if len(others) > max(FEW_STRAYS, len(tags)):
+        return (
+            f"the label {show(next(iter(tags)))} is a tag, unlike most, such as {show(others[0])}"
+        )
+    for label in others:
         letter, rest = _cut(label, spelling)
         shares_type = label in types or (rest in types and letter != b"O")
         lettered = label[:1] in b"BI" and (len(label) == 1 or {label[1:], label[2:]} & types)
@@ -215,7 +223,7 @@ def _unknown_spelling(labels: Sequence[bytes]) -> str:
             {found[1]: label for label in labels if (found := re.fullmatch(form % word, label))}
             for word in (_OPENS, _GOES_ON)
         )
-        if both := [kind for kind in opening if kind in going_on]:
+        if both := [kind for kind in opening if kind in going_on and kind.strip(b"-_")]:
             rest = set(_others(labels, {})) - {*opening.values(), *going_on.values()}
             if len(rest) <= (FEW_STRAYS if _has_outside(labels) else len(both)):
                 pair = f"{show(opening[both[0]])} and {show(going_on[both[0]])}"
