@@ -29,6 +29,10 @@ DUMP = (
 )
 
 
+def weights_by_index(model):
+    return {i: x for _, *piece in model.in_file_order() for i, x in zip(*piece, strict=True)}
+
+
 def text_of(model, writer=write_model, *args):
     out = io.BytesIO()
     writer(model, out, *args)
@@ -69,7 +73,7 @@ def test_a_model_survives_the_round_trip(parts, kind, me):
     data = model_text([b"u:%x[0,0]"], *parts, kind, me)
     model = parse_model(data, "m")
     assert [model.labels.tolist(), model.observations.tolist()] == list(parts[:2])
-    assert dict(zip(*model.in_file_order(), strict=True)) == parts[2]
+    assert weights_by_index(model) == parts[2]
     assert text_of(model) == re.sub(rb"(=-?0x1(\.\w*[^0])?)\.?0*p(?=\S+\n)", rb"\1p", data)
 
 
@@ -192,7 +196,7 @@ def test_a_bad_patch_line_is_located(line, cause):
 
 def test_a_label_named_hash_is_refused_only_where_it_is_ambiguous():
     data = MODEL.replace(b"1:A,", b"1:#,")
-    indices, _ = patched(b"u:a # B 1\nb # # 1", data).in_file_order()
+    indices = np.array([*weights_by_index(patched(b"u:a # B 1\nb # # 1", data))])
     assert set(indices) - set(WEIGHTS) == {1, 4}
     with pytest.raises(ModelError, match="ambiguous"):
         patched(b"*x y # B 1", data)

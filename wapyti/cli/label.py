@@ -48,7 +48,7 @@ def command(
     from wapyti.cli.console import Console
     from wapyti.features.stream import Reader
     from wapyti.files import open_output
-    from wapyti.model.storage import load_model
+    from wapyti.model.storage import open_model
     from wapyti.monitor import log
     from wapyti.tagging.check import report
     from wapyti.tagging.decoder import Decoder, Settings
@@ -60,7 +60,9 @@ def command(
         quiet, bars=not (output == "-" and os.isatty(1)) and not (data == "-" and os.isatty(0))
     )
     log.info("* Load model")
-    decoder = Decoder(load_model(model, me))
+    with open_model(model, me) as parts:
+        decoder = Decoder(*parts)
+    del parts  # the observations that have no weight can go
     if me and not decoder.model.by_line:
         log.warning("warning: --me has no effect, as this model was trained without it")
     tagger = StreamTagger(

@@ -4,6 +4,8 @@ A key packs [is a pair: 1 bit][observation: 31][previous label: 15][label: 15]. 
 previous label 0 and sort before all pair keys. Keys do not depend on the number of labels.
 """
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,12 @@ class Weights(NamedTuple):
         places = np.flatnonzero(active)  # quicker than masking twice
         return Weights(self.keys[places], self.values[places])
 
+    def by_kind(self) -> tuple["Weights", "Weights"]:
+        """The unigram weights and the pair weights, of keys in any order."""
+        keys, values, is_pair = *self, self.keys >= PAIR
+        pairs = Weights(keys[is_pair], values[is_pair])
+        return Weights(keys[~is_pair], values[~is_pair]) if len(pairs.keys) else self, pairs
+
     def astype(self, dtype: Any) -> "Weights":
         return Weights(self.keys, self.values.astype(dtype, copy=False))
 
@@ -44,6 +52,34 @@ def sorted_weights(keys: Array, values: Array) -> Weights:
     keys = keys[order]
     last = np.append(keys[1:] != keys[:-1], True)
     return Weights(keys[last], values[order[last]])
+
+
+def joined(pieces: Iterator[Weights]) -> Weights:
+    """float64 weights that come in pieces, sorted and without zeros. Of equal keys the last wins.
+
+    A file has each kind in order, so keeping the kinds apart saves the room for a sort.
+    """
+    first = next(pieces, None) or no_weights()
+    if (second := next(pieces, None)) is None:
+        return sorted_weights(*first).nonzero()
+    keys, values = [bytearray(), bytearray()], [bytearray(), bytearray()]  # they grow in place
+    for piece in chain([first, second], pieces):
+        for kind, part in enumerate(piece.by_kind()):
+            keys[kind] += part.keys.data
+            values[kind] += part.values.data
+    for parts in keys, values:
+        parts[0] += parts.pop()
+    return sorted_weights(np.frombuffer(keys[0], np.int64), np.frombuffer(values[0])).nonzero()
+
+
+def overlaid(weights: Weights, changes: Weights) -> Weights:
+    """`weights` with the keys of `changes` set or added."""
+    places = np.searchsorted(weights.keys, changes.keys)
+    new = places == np.searchsorted(weights.keys, changes.keys, "right")
+    keys = np.insert(weights.keys, places[new], changes.keys[new]) if new.any() else weights.keys
+    values = np.insert(weights.values, places[new], 0)
+    values[np.searchsorted(keys, changes.keys)] = changes.values
+    return Weights(keys, values)
 
 
 def pack(observation: Array, previous: Array, label: Array) -> Array:

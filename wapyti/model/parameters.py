@@ -1,5 +1,7 @@
 """Everything that a model file holds."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ from wapyti.lattice.weights import (
     observation_of,
     previous_of,
 )
+
+PIECE = 1 << 16  # weights
 
 
 class Parameters(NamedTuple):
@@ -42,17 +46,24 @@ class Parameters(NamedTuple):
         y = self.labels.size
         return starts_of(np.array([0, y, y * y, y + y * y])[kinds_of(self.observations)])
 
-    def in_file_order(self) -> tuple[Array, Array]:
-        """The weights as Wapiti's indices, ascending, and their values."""
+    def in_file_order(self) -> Iterator[tuple[int, Array, Array]]:
+        """The weights as Wapiti's indices, ascending, and their values, in pieces.
+
+        A piece holds whole observations, and comes after the number of the first that it lacks.
+        """
         keys, values = self.weights
         starts, y = self.block_starts(), self.labels.size
-        cut = np.searchsorted(keys, PAIR)
-        unigrams, pairs = keys[:cut], keys[cut:]
-        indices = keys & LABEL_MASK
-        indices[:cut] += starts[unigrams >> BLOCK_BITS]
-        indices[cut:] += starts[observation_of(pairs) + 1] - y * y + previous_of(pairs) * y
-        order = np.argsort(indices, kind="stable")
-        return indices[order], values[order]
+        cuts = sorted({0, *observation_of(keys[::PIECE]).tolist(), self.observations.size})
+        for first, end in pairwise(cuts):
+            span = np.array([first, end]) << BLOCK_BITS
+            unigrams, pairs = (slice(*np.searchsorted(keys, span + kind)) for kind in (0, PAIR))
+            indices = np.concatenate([keys[unigrams], keys[pairs]]) & LABEL_MASK
+            cut = unigrams.stop - unigrams.start
+            indices[:cut] += starts[keys[unigrams] >> BLOCK_BITS]
+            indices[cut:] += starts[observation_of(keys[pairs]) + 1]
+            indices[cut:] += (previous_of(keys[pairs]) - y) * y
+            order = np.argsort(indices, kind="stable")
+            yield end, indices[order], np.concatenate([values[unigrams], values[pairs]])[order]
 
     def compacted(self) -> "Parameters":
         """Without the observations that have no weight."""

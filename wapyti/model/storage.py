@@ -1,11 +1,16 @@
 """Models and pattern files on disk. Other tools' formats are imported only when they are met."""
 
+import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from wapyti.features.patterns import Patterns, read_patterns
-from wapyti.files import Path, name_of, open_output, read_bytes
+from wapyti.files import Path, name_of, open_input, open_output, read_bytes
 from wapyti.kinds import CRFPP_BINARY, CRFPP_TEXT, CRFSUITE
-from wapyti.model.formats.wapiti_reader import parse_model
+from wapyti.lattice.weights import Weights, joined
+from wapyti.model.formats.wapiti_reader import parse_model, read_model, read_window
 from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
 
@@ -15,7 +20,20 @@ def load_patterns(path: Path) -> Patterns:
 
 
 def load_model(path: Path, me: bool = False) -> Parameters:
-    return parse_any(read_bytes(path), name_of(path), me)
+    with open_model(path, me) as (model, pieces):
+        return model._replace(weights=joined(pieces)) if pieces else model
+
+
+@contextmanager
+def open_model(path: Path, me: bool) -> Iterator[tuple[Parameters, Iterator[Weights] | None]]:
+    """A whole model; or, of a large one, all but its weights, and those as they are read."""
+    raw: Any
+    with open_input(path) as raw, io.BufferedReader(raw) as file:
+        data, rest = read_window(file)
+        if rest and not data.startswith((CRFSUITE, CRFPP_BINARY, *CRFPP_TEXT)):
+            yield read_model(data, rest, name_of(path), me)
+        else:
+            yield parse_any(data + rest.read() if rest else data, name_of(path), me), None
 
 
 def parse_any(data: bytes, name: str, me: bool = False) -> Parameters:

@@ -19,6 +19,7 @@ from wapyti.features.vocabulary import Vocabulary
 from wapyti.lattice.rules import Rules, make_rules
 from wapyti.lattice.scores import blank_row
 from wapyti.lattice.table import make_tables
+from wapyti.lattice.weights import Weights
 from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
 from wapyti.options import CONSTRAINTS, checked
@@ -49,11 +50,20 @@ class Settings:
 class Decoder:
     """Threads may share one."""
 
-    def __init__(self, model: Parameters) -> None:
-        self.model = model.compacted()  # a small vocabulary stays in the processor's cache
+    def __init__(self, model: Parameters, pieces: Iterator[Weights] | None = None) -> None:
+        """With `pieces`, as from `open_model`, only the tables ever hold the weights."""
         self.labels = model.labels.tolist()
-        n_labels, n_observations = len(self.labels), self.model.observations.size
-        tables = make_tables(self.model.weights, n_observations, n_labels, Team(1))
+        n_labels = len(self.labels)
+        # Observations without weights go: a small vocabulary stays in the processor's cache.
+        if pieces:
+            from wapyti.lattice.piecewise import tables_from  # a small model has no use for it
+
+            tables, used = tables_from(pieces, model.observations.size, n_labels)
+            names = model.observations if used.all() else model.observations.take(used).packed()
+            self.model = model._replace(observations=names)
+        else:
+            self.model = model = model.compacted()
+            tables = make_tables(model.weights, model.observations.size, n_labels, Team(1))
         blank, local = blank_row(n_labels, float), model.type == "memm"
         self.scorer = Scorer(tables, blank, n_labels, local, threading.local())
         self._threads = threading.local()

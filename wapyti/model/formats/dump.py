@@ -20,22 +20,22 @@ class _Listing(NamedTuple):
     labels: Strings
     kinds: Array
     blocks: Array  # the index of each observation's first weight
-    indices: Array  # of the weights that are not zero, then the number of features
+    indices: Array  # of the weights that are not zero, then the last of `blocks`
     values: Array
 
 
 def write_dump(model: Parameters, file: BinaryIO, decimals: int = 5, zeros: bool = False) -> None:
     names, labels, blocks = model.observations, model.labels, model.block_starts()
-    indices, values = model.in_file_order()
-    listing = _Listing(
-        names, labels, kinds_of(names), blocks, np.append(indices, blocks[-1]), values
-    )
     longest = longest_of(names.starts, names.ends) + 2 * longest_of(labels.starts, labels.ends)
-    line = longest + fixed_width(values, decimals) + 8 + SLACK
-    out = np.empty(BUFFER_BYTES + line, np.uint8)
-    position = np.array([0 if zeros else listing.indices[0], 0, 0])
-    while position[0] < blocks[-1]:
-        file.write(out[: _format(listing, decimals, zeros, position, out)].data)
+    kinds, first, out = kinds_of(names), 0, np.empty(0, np.uint8)
+    for end, indices, values in model.in_file_order():
+        indices = np.append(indices, blocks[end])
+        listing = _Listing(names, labels, kinds, blocks[: end + 1], indices, values)
+        room = BUFFER_BYTES + longest + fixed_width(values, decimals) + 8 + SLACK
+        out = out if len(out) >= room else np.empty(room, np.uint8)
+        position, first = np.array([blocks[first] if zeros else indices[0], first, 0]), end
+        while position[0] < blocks[end]:
+            file.write(out[: _format(listing, decimals, zeros, position, out)].data)
 
 
 @kernel

@@ -15,7 +15,7 @@ from wapyti.features.numbers import parse_numbers
 from wapyti.features.owners import owners_of, shape_of
 from wapyti.features.strings import Strings, to_strings
 from wapyti.features.vocabulary import Vocabulary
-from wapyti.lattice.weights import Weights, pack, sorted_weights
+from wapyti.lattice.weights import Weights, no_weights, overlaid, pack, sorted_weights
 from wapyti.limits import WEIGHT
 from wapyti.model.parameters import Parameters
 
@@ -28,9 +28,9 @@ def apply_patch(model: Parameters, batches: Iterable[Batch], add: bool = False) 
     if any(b" " in label for label in model.labels.tolist()):
         batches = map(_by_tabs, batches)
     may_add = partial(_can_occur, model) if add else None
-    parts = [model.weights, *(_read(batch, observations, labels, may_add) for batch in batches)]
-    keys, values = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    weights = sorted_weights(keys, values).nonzero()
+    changes = (_read(batch, observations, labels, may_add) for batch in batches)
+    keys, values = map(np.concatenate, zip(no_weights(), *changes, strict=True))
+    weights = overlaid(model.weights, sorted_weights(keys, values)).nonzero()
     return model._replace(observations=observations.strings, weights=weights)
 
 

@@ -1,10 +1,16 @@
-"""Reading Wapiti's model files. No count in a file is trusted before its items are read."""
+"""Reading Wapiti's model files. No count in a file is trusted before its items are read.
+
+A large file is read a window at a time. A window ends with a line.
+"""
 
 import re
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.rows import starts_of
 from wapyti.errors import ModelError, show
 from wapyti.features.encoder import kinds_of
 from wapyti.features.numbers import parse_numbers, read_integer
@@ -17,47 +23,56 @@ from wapyti.lattice.weights import (
     PAIR,
     Weights,
     first_at_least,
+    joined,
     no_weights,
-    sorted_weights,
 )
 from wapyti.limits import LABELS, WEIGHT
 from wapyti.model.parameters import Parameters
 from wapyti.options import TYPES
 
-COLON, COMMA, EQUALS = b":,="
-WEIGHTS_AT_ONCE = 1 << 16
+COLON, COMMA, EQUALS, NEWLINE = b":,=\n"
+AT_ONCE = 1 << 15  # observations or weights
+WINDOW_BYTES = 1 << 20
 
 
 def parse_model(data: bytes, name: str, me: bool = False) -> Parameters:
     """`me` stands in for the --me flag that the oldest files do not record."""
+    model, pieces = read_model(data, None, name, me)
+    return model._replace(weights=joined(pieces))
+
+
+def read_window(source: BinaryIO, size: int = 0) -> tuple[bytes, BinaryIO | None]:
+    """Whole lines from a buffered file, and the file unless it has ended."""
+    size = max(size, WINDOW_BYTES)
+    data = source.read(size)
+    return (data, None) if len(data) < size else (data + source.readline(), source)
+
+
+def read_model(
+    data: bytes, rest: BinaryIO | None, name: str, me: bool
+) -> tuple[Parameters, Iterator[Weights]]:
+    """From its first window on: a model without weights, and those in the order of the file."""
     # A model's strings may hold any byte, so only what is no model is checked for being text.
-    file = _Cursor(data if data.startswith(b"#mdl#") else opening(data, name, ModelError), name)
+    data = data if data.startswith(b"#mdl#") else opening(data, name, ModelError)
+    file = _Cursor(data, rest, name)
     if not re.match(rb"\s*(#mdl#|\Z)", file.data):
         raise file.error(0, "not a model, which starts with #mdl#; are the arguments swapped?")
     kind, n_weights = file.header(rb"#mdl#(?:(-?\d{1,18})#)?(\d{1,18})", "a model's #mdl# line")
     n_patterns, by_line = file.header(rb"#rdr#(\d{1,18})/\d+(?:/(\d{1,9}))?", "a #rdr# line")
     sources = file.strings(n_patterns, "pattern").tolist()
     patterns = parse_patterns(list(enumerate(sources, 3)), name)
-    labels = file.names("label")
+    labels = file.strings(file.count("label"), "label")
     if not 1 <= labels.size <= LABELS or len(Vocabulary.of(labels)) < labels.size:
         raise file.error(labels.starts[0] if labels.size else file.at, _BAD_LABELS)
-    observations = file.names("observation")
-    for i in np.flatnonzero(
-        (kinds_of(observations) == 0) | (observations.starts == observations.ends)
-    )[:1]:
-        cause = f"the observation {show(observations.at(i))} does not start with u, b or *"
-        raise file.error(observations.starts[i], cause)
     model = Parameters(
         TYPES[kind] if kind in range(len(TYPES)) else "crf",
         me if by_line < 0 else by_line > 0,
         patterns,
         labels.packed(),
-        observations.packed(),
+        file.observations(),
         no_weights(),
     )
-    weights = file.weights(n_weights, model)
-    del data, file, labels, observations  # sorting needs the room
-    return model._replace(weights=sorted_weights(*weights).nonzero())
+    return model, file.weights(n_weights, model)
 
 
 _BAD_LABELS = f"a model has from 1 to {LABELS:,} labels, all different"
@@ -68,11 +83,34 @@ _UNTERMINATED = (
 
 
 class _Cursor:
-    def __init__(self, data: bytes, name: str) -> None:
-        self.data, self.text, self.name, self.at = data, to_text(data), name, 0
+    def __init__(self, data: bytes, rest: BinaryIO | None, name: str) -> None:
+        self.data, self.text, self.rest, self.name = data, to_text(data), rest, name
+        self.at = self.lines_before = 0
+
+    def widen(self) -> bool:
+        """Double the window, if the file goes on. Places in it stay as they are."""
+        if self.rest is None:
+            return False
+        more, self.rest = read_window(self.rest, len(self.data))
+        self.data += more
+        self.text = to_text(self.data)
+        return True
+
+    def narrow(self) -> None:
+        """Drop what has been read."""
+        self.lines_before += int(np.count_nonzero(self.text[: self.at] == NEWLINE))
+        self.data, self.text, self.at = self.data[self.at :], self.text[self.at :], 0
+
+    def slide(self) -> bool:
+        """Move to the next window, if there is one and only space is left of this."""
+        if self.rest is None or self.data[self.at :].strip():
+            return False
+        self.at = len(self.data)
+        self.narrow()
+        return self.widen()
 
     def error(self, at: int | np.integer, cause: str) -> ModelError:
-        line = self.data.count(b"\n", 0, at) + 1
+        line = self.lines_before + self.data.count(b"\n", 0, at) + 1
         return ModelError(f"{self.name}:{line}: {cause}")
 
     def expected(self, what: str) -> ModelError:
@@ -85,47 +123,71 @@ class _Cursor:
 
     def header(self, form: bytes, what: str) -> list[int]:
         """The numbers of a header line; -1 for those left out."""
-        if not (found := re.compile(rb"\s*" + form + rb"(?=\s|\Z)").match(self.data, self.at)):
-            raise self.expected(what)
+        line = re.compile(rb"\s*" + form + rb"(?=\s|\Z)")
+        while not (found := line.match(self.data, self.at)):
+            if self.data[self.at :].strip() or not self.widen():
+                raise self.expected(what)
         self.at = found.end()
         return [int(number or -1) for number in found.groups()]
 
-    def strings(self, count: int, what: str) -> Strings:
-        starts, ends = np.empty((2, min(count, len(self.data) // 3)), np.int64)
-        n, self.at = _scan_strings(self.text, self.at, starts, ends)
-        if n < count:
-            raise self.expected(f"{what} {n + 1} of {count} as LENGTH:text,")
-        return Strings(self.text, starts, ends)
+    def count(self, what: str) -> int:
+        return self.header(rb"#qrk#(\d{1,18})", f"the #qrk# line of the {what}s")[0]
 
-    def names(self, what: str) -> Strings:
-        (count,) = self.header(rb"#qrk#(\d{1,18})", f"the #qrk# line of the {what}s")
-        return self.strings(count, what)
+    def strings(self, count: int, what: str, done: int = 0, most: int | None = None) -> Strings:
+        """The next `most` of `count` strings, or all."""
+        first, wanted = self.at, min(count - done, most or count)
+        while True:
+            starts, ends = np.empty((2, min(wanted, len(self.data) // 3)), np.int64)
+            n, self.at = _scan_strings(self.text, first, starts, ends)
+            if n == wanted:
+                return Strings(self.text, starts, ends)
+            if not self.widen():
+                raise self.expected(f"{what} {done + n + 1} of {count} as LENGTH:text,")
 
-    def weights(self, count: int, model: Parameters) -> Weights:
-        """In the order of the file, not yet of their keys."""
-        blocks, kinds = model.block_starts(), kinds_of(model.observations)
-        room = min(count, len(self.data) // 3)
-        keys, values = np.empty(room, np.int64), np.empty(room)
-        for done in range(0, count, WEIGHTS_AT_ONCE):
-            wanted = min(WEIGHTS_AT_ONCE, count - done)
+    def observations(self) -> Strings:
+        count, text, lengths = self.count("observation"), bytearray(), []
+        for done in range(0, max(count, 1), AT_ONCE):
+            names = self.strings(count, "observation", done, AT_ONCE)
+            for i in np.flatnonzero((kinds_of(names) == 0) | (names.starts == names.ends))[:1]:
+                cause = f"the observation {show(names.at(i))} does not start with u, b or *"
+                raise self.error(names.starts[i], cause)
+            if count <= AT_ONCE:
+                return names.packed()
+            text += names.packed().text[:-SLACK].data
+            lengths.append(names.ends - names.starts)
+            if self.at > len(self.data) // 2:
+                self.narrow()
+        text += bytes(SLACK)
+        edges = starts_of(np.concatenate(lengths))
+        return Strings(np.frombuffer(text, np.uint8), edges[:-1], edges[1:])
+
+    def weights(self, count: int, model: Parameters) -> Iterator[Weights]:
+        blocks, kinds, done = model.block_starts(), kinds_of(model.observations), 0
+        while done < count:
+            wanted = min(AT_ONCE, count - done, len(self.data) + 1)
             indices, starts, ends = np.empty((3, wanted), np.int64)
             n, self.at = _scan_weights(self.text, self.at, indices, starts, ends)
-            if n < wanted:
-                raise self.expected(f"weight {done + n + 1} of {count} as INDEX=NUMBER")
-            texts = Strings(self.text, starts, ends)
-            values[done : done + n] = numbers = parse_numbers(texts)
+            if n == 0:
+                if not self.slide():
+                    raise self.expected(f"weight {done + 1} of {count} as INDEX=NUMBER")
+                continue
+            indices, texts = indices[:n], Strings(self.text, starts[:n], ends[:n])
+            keys, numbers = np.empty(n, np.int64), parse_numbers(texts)
             for i in np.flatnonzero(~(np.abs(numbers) <= WEIGHT))[:1]:
                 cause = f"the weight {show(texts.at(i))} is cut short, not a number or too large"
                 raise self.error(starts[i], cause)
             for i in np.flatnonzero(indices >= blocks[-1])[:1]:
                 cause = f"index {indices[i]} is past the model's {blocks[-1]} features"
                 raise self.error(starts[i], cause)
-            _to_keys(indices, blocks, kinds, model.labels.size, keys[done : done + n])
-        if self.data[self.at :].strip():
-            raise self.expected(f"the end of the file after its {count} weights")
+            _to_keys(indices, blocks, kinds, model.labels.size, keys)
+            done += n
+            yield Weights(keys, numbers)
         if count and self.at == len(self.data):
             raise self.error(self.at, _UNTERMINATED)
-        return Weights(keys, values)
+        while self.slide():
+            pass
+        if self.data[self.at :].strip():
+            raise self.expected(f"the end of the file after its {count} weights")
 
 
 @inline

@@ -22,11 +22,11 @@ def write_model(model: Parameters, file: BinaryIO) -> None:
     for names in (model.labels, model.observations):
         file.write(b"#qrk#%d\n" % names.size)
         _write_strings(names, file)
-    indices, values = model.in_file_order()
     out = np.empty(48 * LINES_AT_ONCE, np.uint8)
-    for done in range(0, len(indices), LINES_AT_ONCE):
-        part = slice(done, done + LINES_AT_ONCE)
-        file.write(out[: _format_weights(indices[part], values[part], out)].data)
+    for _, indices, values in model.in_file_order():
+        for done in range(0, len(indices), LINES_AT_ONCE):
+            part = slice(done, done + LINES_AT_ONCE)
+            file.write(out[: _format_weights(indices[part], values[part], out)].data)
 
 
 def _write_strings(strings: Strings, file: BinaryIO) -> None:
