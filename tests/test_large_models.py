@@ -15,8 +15,8 @@ from wapyti.model.storage import load_model, open_model
 from wapyti.tagging.decoder import Decoder
 
 
-def shrink(monkeypatch, window=40):
-    monkeypatch.setattr(wapiti_reader, "WINDOW_BYTES", window)
+def shrink(monkeypatch):
+    monkeypatch.setattr(wapiti_reader, "WINDOW_BYTES", 40)
     monkeypatch.setattr(wapiti_reader, "AT_ONCE", 7)
     monkeypatch.setattr(piecewise, "FIRST_ROOM", 1)
     monkeypatch.setattr(parameters, "PIECE", 5)
@@ -79,8 +79,9 @@ def test_errors_do_not_depend_on_the_window(put, monkeypatch):
 def test_labelling_holds_the_weights_once(put, monkeypatch):
     labels, names = [b"%d" % i for i in range(64)], [b"u%d" % i for i in range(2000)]
     path = put("m", model_text([], labels, names, dict.fromkeys(range(64 * 2000), 1)))
-    monkeypatch.setattr(wapiti_reader, "WINDOW_BYTES", 1 << 11)
-    Decoder(load_model(path))  # compiling takes memory too
+    monkeypatch.setattr(wapiti_reader, "WINDOW_BYTES", 1 << 12)
+    monkeypatch.setattr(wapiti_reader, "AT_ONCE", 1 << 8)
+    call("label", "-m", path, stdin=b"")  # compiling takes memory too
     tracemalloc.start()
     with open_model(path, False) as parts:
         Decoder(*parts)

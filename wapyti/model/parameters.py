@@ -34,7 +34,9 @@ class Parameters(NamedTuple):
     weights: Weights  # float64, none of them zero
 
     def observation_ids(self) -> Vocabulary:
-        vocabulary = Vocabulary.of(self.observations)
+        names = self.observations
+        vocabulary = Vocabulary(names.size + 1, len(names.text) // (names.size + 1) + 1)
+        vocabulary.add(*names)
         if len(vocabulary) < self.observations.size:
             ids = vocabulary.find(*self.observations)
             twice = self.observations.at((ids != np.arange(len(ids))).argmax())

@@ -72,8 +72,9 @@ class Decoder:
     @cached_property
     def encoder(self) -> Encoder:
         model = self.model
-        labels = Vocabulary.of(model.labels)
-        return Encoder(model.patterns, model.by_line, labels, model.observation_ids())
+        labels, observations = Vocabulary.of(model.labels), model.observation_ids()
+        self.model = model._replace(observations=observations.strings)  # one copy is enough
+        return Encoder(model.patterns, model.by_line, labels, observations)
 
     def tag(self, tokens: Any) -> list[str]:
         """The best labels of one sequence of attributes, as quickly as they can be had."""
