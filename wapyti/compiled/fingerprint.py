@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite
 import numpy as np
 
-from wapyti.compiled.machine import CHECKED, processor
+from wapyti.compiled.machine import CHECKED, processor, vector_width
 from wapyti.compiled.signature import Signature
 
 
@@ -39,7 +39,9 @@ def _toolchain() -> str:
     sources += [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
     digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in sources)
     versions = sys.version, np.__version__, llvmlite.__version__
-    return _digest([digests, versions, processor(), CHECKED, os.environ.get("NUMBA_OPT")])
+    return _digest(
+        [digests, versions, processor(), vector_width(), CHECKED, os.environ.get("NUMBA_OPT")]
+    )
 
 
 @cache

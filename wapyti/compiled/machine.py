@@ -27,6 +27,14 @@ def processor() -> tuple[str, str, str]:
     return triple, name or llvm.get_host_cpu_name(), ",".join(filter(None, [wanted, *lacking]))
 
 
+def vector_width() -> int:
+    """The float32 in one of the processor's vectors. Any width runs anywhere, so tests set it."""
+    if (chosen := os.environ.get("WAPYTI_VECTOR_WIDTH")) in ("4", "8", "16"):
+        return int(chosen)
+    has = {feature[1:]: feature[0] == "+" for feature in processor()[2].split(",") if feature}
+    return 16 if has.get("avx512f") else 8 if has.get("avx") else 4
+
+
 def target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -80,6 +80,27 @@ def lane_max(x: Vector) -> Any: ...
 def lane_min(x: Vector) -> Any: ...
 
 
+@primitive
+def lane_of(x: Vector, lane: int) -> Any: ...
+
+
+# With these three, one loop over a row's labels serves plain arrays and those of `abreast`.
+
+
+@primitive
+def per_vector(array: Array) -> int:
+    """The labels in one of its vectors: LANES, or 1."""
+
+
+@primitive
+def label_sum(x: Vector) -> Any:
+    """The sum of the labels that it holds: a number, or one for each sequence abreast."""
+
+
+@primitive
+def label_max(x: Vector) -> Any: ...
+
+
 @inline
 def load_padded(array: Array, at: int) -> Vector:
     """`load`, with zeros for what lies past the array's end."""

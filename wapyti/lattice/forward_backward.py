@@ -1,4 +1,4 @@
-"""Forward-backward over one sequence.
+"""Forward-backward over one sequence, or over several abreast.
 
 With e[t] = exp(scores[t] - max) and M[t] = exp(transitions into t - max):
 
@@ -16,13 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.jit import Array, by_type, helper, inline
 from wapyti.compiled.scalar import prefetch_to_write
 from wapyti.compiled.simd import (
     LANES,
-    lane_min,
-    lane_sum,
+    greater_mask,
+    label_sum,
     load,
+    per_vector,
     splat,
     store,
     vexp,
@@ -30,9 +31,15 @@ from wapyti.compiled.simd import (
     vmax,
     vmin,
 )
-from wapyti.compiled.sweeps import matrix_vector, vector_matrix
-from wapyti.lattice.scores import exponentiate, fill, log_sum_exp
+from wapyti.lattice import abreast, alone
+from wapyti.lattice.abreast import Abreast
+from wapyti.lattice.scores import Step, exponentiate, fill, floor, log_sum_exp
 from wapyti.lattice.transitions import Transitions, fetch
+
+Layout = Transitions | Abreast
+_carry_forward = by_type({Transitions: alone.carry_forward, Abreast: abreast.carry_forward})
+_carry_back = by_type({Transitions: alone.carry_back, Abreast: abreast.carry_back})
+_add_norm = by_type({Transitions: alone.add_norm, Abreast: abreast.add_norm})
 
 
 class Posterior(NamedTuple):
@@ -41,12 +48,6 @@ class Posterior(NamedTuple):
     marginals: Array
     alpha: Array
     ahead: Array
-
-
-@inline
-def floor(like: Array) -> float:
-    """Sums above this lose nothing by terms that underflow: about sqrt(tiny / epsilon)."""
-    return 1e-15 if like.itemsize == 4 else 1e-140
 
 
 @helper
@@ -58,65 +59,55 @@ def forward_backward(
     `scores` is [n, stride], and `first` the number of the sequence's first token. Unless
     `linked`, the tokens are taken as independent.
     """
-    loss = _forward(scores, transitions, first, path, out, linked)
+    loss = forward(scores, transitions, first, path, out, linked)
     if math.isnan(loss):
         return _in_logs(scores, transitions, first, path, out), True
     if linked:
-        _backward(transitions, first, out)
+        backward(transitions, first, out)
     return loss, False
 
 
 @inline
-def _forward(
-    scores: Array, transitions: Transitions, first: int, path: Array, out: Posterior, linked: bool
+def forward(
+    scores: Array, transitions: Layout, first: int, path: Array, out: Posterior, linked: bool
 ) -> float:
     """Leaves e / z in `out.marginals`. Returns nan if the range is too wide."""
-    e, alpha, width, has_path = out.marginals, out.alpha, scores.shape[1], len(path) > 0
-    logs, product = 0.0, 1.0  # log Z is logs + log(product); a log per token would be slow
+    e, alpha, width, step = out.marginals, out.alpha, scores.shape[1], per_vector(scores)
+    norm = 0.0, 1.0  # log Z is norm[0] + log(norm[1]); a log per token would be slow
     for t in range(len(scores)):
         top, z = exponentiate(e[t], scores[t])
-        logs += np.float64(top) - (scores[t, path[t]] if has_path else 0.0)
         if linked and t > 0:
-            slot = fetch(transitions, first + t)
-            vector_matrix(alpha[t], transitions.exps[slot], alpha[t - 1], transitions.n_labels)
+            _carry_forward(transitions, first + t, alpha[t], alpha[t - 1])
             total, least = splat(e, 0), splat(e, 1)
-            for c in range(0, width, LANES):
+            for c in range(0, width, step):
                 least = vmin(least, load(alpha, (t, c)))
                 total = total + load(alpha, (t, c)) * load(e, (t, c))
-            if lane_min(least) < floor(e):
+            if greater_mask(splat(e, floor(e)), least):
                 return np.nan
-            z = lane_sum(total)
-            step = transitions.exps[slot, path[t - 1], path[t]] if has_path else 0.0
-            if step > floor(e):  # the same rounded number as in z, so its error cancels
-                product /= step
-            else:
-                logs += transitions.shifts[transitions.links.sets[first + t]]
-                logs -= transitions.logs[slot, path[t - 1], path[t]] if has_path else 0.0
+            z = label_sum(total)
         inverse = splat(e, 1) / z
-        for c in range(0, width, LANES):
+        for c in range(0, width, step):
             x = load(e, (t, c)) * inverse
             store(e, (t, c), x)
-            prefetch_to_write(e, (t + 8, c))  # other cores may hold the last gradient's rows
+            if step > 1:  # other cores may hold the last gradient's rows
+                prefetch_to_write(e, (t + 8, c))
             if linked:
                 store(alpha, (t, c), load(alpha, (t, c)) * x if t > 0 else x)
-        product *= z
-        if not 1e-100 < product < 1e100:
-            logs += math.log(product)
-            product = 1.0
-    return logs + math.log(product)
+        norm = _add_norm(transitions, Step(first, t, linked, top, z), scores, path, norm)
+    return norm[0] + math.log(norm[1])
 
 
 @inline
-def _backward(transitions: Transitions, first: int, out: Posterior) -> None:
+def backward(transitions: Layout, first: int, out: Posterior) -> None:
     e, alpha, ahead = out
     fill(ahead[len(e) - 1], 1.0)
     for t in range(len(e) - 1, -1, -1):
-        for c in range(0, e.shape[1], LANES):
+        for c in range(0, e.shape[1], per_vector(e)):
             beta = load(ahead, (t, c))
             store(ahead, (t, c), beta * load(e, (t, c)))
             store(e, (t, c), beta * load(alpha, (t, c)))
         if t > 0:
-            matrix_vector(ahead[t - 1], transitions.exps[fetch(transitions, first + t)], ahead[t])
+            _carry_back(transitions, first + t, ahead[t - 1], ahead[t])
 
 
 # The same recurrences on logs: p(p, c) = exp(alpha[t-1, p] + transitions[p, c] + ahead[t, c]).

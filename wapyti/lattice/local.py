@@ -8,8 +8,7 @@ norms[t, p] depends on the label at t - 1 alone, so it can move into scores[t - 
 from wapyti.compiled.jit import Array, helper
 from wapyti.compiled.simd import LANES, load, store, vlog
 from wapyti.compiled.sweeps import matrix_vector
-from wapyti.lattice.forward_backward import floor
-from wapyti.lattice.scores import exponentiate, fill, log_sum_exp
+from wapyti.lattice.scores import exponentiate, fill, floor, log_sum_exp
 from wapyti.lattice.transitions import Transitions, fetch
 
 

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper
+from wapyti.lattice.alone import score_through, slot_after
 from wapyti.lattice.transitions import Transitions
-from wapyti.lattice.viterbi import score_through, slot_after, trace_back
+from wapyti.lattice.viterbi import trace_back
 
 
 class Detours(NamedTuple):

@@ -1,6 +1,6 @@
 """Unigram scores: for each position of a sequence, a padded row with a score per label."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,11 +9,14 @@ from wapyti.compiled.rows import Rows
 from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import (
     LANES,
+    label_max,
+    label_sum,
     lane_max,
     lane_min,
     lane_sum,
     load,
     padded,
+    per_vector,
     splat,
     store,
     vexp,
@@ -21,6 +24,22 @@ from wapyti.compiled.simd import (
     vmin,
 )
 from wapyti.lattice.table import NARROW, Table, add_blocks
+
+
+class Step(NamedTuple):
+    """What the forward pass has found at position t of the sequence that starts at `first`."""
+
+    first: int
+    t: int
+    linked: bool
+    top: Any  # the largest score
+    z: Any
+
+
+@inline
+def floor(like: Array) -> float:
+    """Sums above this lose nothing by terms that underflow: about sqrt(tiny / epsilon)."""
+    return 1e-15 if like.itemsize == 4 else 1e-140
 
 
 def blank_row(n_labels: int, dtype: Any) -> Array:
@@ -59,16 +78,16 @@ def keep_only(row: Array, label: int) -> None:
 
 @inline
 def fill(row: Array, x: float) -> None:
-    for c in range(0, len(row), LANES):
+    for c in range(0, len(row), per_vector(row)):
         store(row, c, splat(row, x))
 
 
 @inline
 def row_max(row: Array) -> Any:
     top = load(row, 0)
-    for c in range(LANES, len(row), LANES):
+    for c in range(per_vector(row), len(row), per_vector(row)):
         top = vmax(top, load(row, c))
-    return lane_max(top)
+    return label_max(top)
 
 
 @inline
@@ -83,22 +102,22 @@ def row_min(row: Array) -> Any:
 def exponentiate(out: Array, row: Array) -> tuple[Any, Any]:
     """out = exp(row - top), where top is the row's maximum. Returns top and the sum of out."""
     top, total = row_max(row), splat(row, 0)
-    for c in range(0, len(row), LANES):
+    for c in range(0, len(row), per_vector(row)):
         x = vexp(load(row, c) - top)
         store(out, c, x)
         total = total + x
-    return top, lane_sum(total)
+    return top, label_sum(total)
 
 
 @inline
 def scale(row: Array, factor: Any) -> None:
-    for c in range(0, len(row), LANES):
+    for c in range(0, len(row), per_vector(row)):
         store(row, c, load(row, c) * factor)
 
 
 @inline
 def add_scaled(row: Array, other: Array, factor: float) -> None:
-    for c in range(0, len(row), LANES):
+    for c in range(0, len(row), per_vector(row)):
         store(row, c, load(row, c) + load(other, c) * factor)
 
 

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.jit import Array, helper, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.scalar import flatten, prefetch
 from wapyti.compiled.simd import LANES, aligned, load, store, vexp
 from wapyti.lattice.scores import fill, row_max, row_min
+from wapyti.lattice.sparse import SparseSteps, sparse_steps
 from wapyti.lattice.table import Table, add_columns
 
 CACHE_BYTES = 1 << 25
 FEWEST_SLOTS = 64
+SPARSE_COST = 40.0  # of a scalar step, in entries of a dense matrix
 MANY_LABELS = 33  # from which Viterbi gains by leaving out hopeless ones
 
 
@@ -45,6 +47,13 @@ class Transitions(NamedTuple):
     has_base: bool
     has_exps: bool  # Viterbi needs none
     prunes: bool  # Viterbi leaves out hopeless labels
+    sparse: SparseSteps | None = None  # of a lone matrix, whose weights stay as they are
+
+
+class Matrix(NamedTuple):
+    logs: Array  # [labels, stride]
+    exps: Array
+    shift: float
 
 
 def make_transitions(
@@ -92,7 +101,26 @@ def positions_in(bounds: Array) -> Array:
 def refilled(transitions: Transitions, table: Table) -> Transitions:
     """The same cache, emptied, for other weights."""
     transitions.held.fill(-1)
-    return transitions._replace(table=table)
+    return transitions._replace(table=table, sparse=None)
+
+
+def lone_matrix(transitions: Transitions) -> Matrix:
+    """The matrix of a cache that has one set, and exps."""
+    _build_first(transitions)
+    n = transitions.n_labels
+    return Matrix(transitions.logs[0, :n], transitions.exps[0, :n], float(transitions.shifts[0]))
+
+
+def sparse_steps_of(transitions: Transitions) -> SparseSteps | None:
+    """The value for `sparse`, if there is a lone matrix that gains by it."""
+    if transitions.links.n_sets != 1 or transitions.n_labels < 2 * SPARSE_COST:
+        return None
+    return sparse_steps(*lone_matrix(transitions), SPARSE_COST) if transitions.has_exps else None
+
+
+@kernel
+def _build_first(transitions: Transitions) -> None:
+    fetch(transitions, 0)
 
 
 @inline

@@ -24,7 +24,7 @@ from wapyti.lattice.nbest import make_detours
 from wapyti.lattice.rules import Rules
 from wapyti.lattice.spans import span_probabilities
 from wapyti.lattice.table import Tables
-from wapyti.lattice.transitions import Links, Transitions, make_transitions
+from wapyti.lattice.transitions import Links, Transitions, make_transitions, sparse_steps_of
 
 
 class Scorer(NamedTuple):
@@ -90,7 +90,8 @@ class Decoding:
         kept, key = vars(scorer.kept), f"{exps:d} {id(base)}"
         shared = links.rows.ids[: links.rows.starts[1]].tolist()
         if key not in kept or kept[key][0] != shared:
-            kept[key] = shared, make_transitions(links, *sizes, exps, base)
+            made = make_transitions(links, *sizes, exps, base)
+            kept[key] = shared, made._replace(sparse=sparse_steps_of(made))
         return Transitions(links, *kept[key][1][1:])
 
     @cached_property
@@ -117,11 +118,12 @@ class Decoding:
             log_all(scores, self._posterior[0].marginals)
             n = len(links.sets) if self.constraints else 0
             links = Links(empty_rows(n), np.zeros(n, np.int32), 0)
-        self._searched = scores, self._transitions(links, False, legal=True)
+        transitions = self._transitions(links, False, legal=True)
+        self._searched = scores, transitions
         self.paths = np.zeros((n_best, len(scores)), np.int32)
         self.found = np.empty(len(self.bounds) - 1, np.int64)
         best, queue = self._array(self._longest), make_detours(n_best)
-        search_all(self.bounds, *self._searched, best, queue, self.paths, self.found)
+        search_all(self.bounds, scores, transitions, best, queue, self.paths, self.found)
 
     def _steps(self, scores: Array, transitions: Transitions) -> Array:
         steps = np.empty(self.paths.shape)

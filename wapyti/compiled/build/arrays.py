@@ -19,11 +19,29 @@ from numba.extending import (
     type_callable,
 )
 
+from wapyti.compiled.abreast import WIDE
 from wapyti.compiled.build.internals import AttributeTemplate
 from wapyti.compiled.build.loops import Cursor, Iterable
 from wapyti.compiled.machine import CHECKED
+from wapyti.compiled.simd import LANES
 
 I64 = ir.IntType(64)
+
+
+class Vector(types.Type):
+    """LANES labels of one token, or with `abreast` one label of WIDE sequences."""
+
+    def __init__(self, dtype: Any, abreast: bool = False) -> None:
+        self.dtype, self.abreast, self.bitwidth = dtype, abreast, dtype.bitwidth
+        self.lanes = WIDE if abreast else LANES
+        super().__init__(f"Vector({dtype}, {abreast})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        item = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(item, kind.lanes))
 
 
 class Array(Iterable):
@@ -102,6 +120,10 @@ def _require(context: Any, builder: Any, condition: Any) -> None:
         context.call_conv.return_user_exc(builder, IndexError)
 
 
+def _alignment(dtype: Any) -> int | None:
+    return 4 if isinstance(dtype, Vector) else None
+
+
 def _inner_shape(builder: Any, array: Any, first: int) -> list[Any]:
     return [length(builder, array, axis) for axis in range(first, _rank(array))]
 
@@ -110,7 +132,7 @@ def _get(context: Any, builder: Any, kind: Array, array: Any, index: list[Any]) 
     pointer = address(context, builder, array, index, 1)
     if len(index) < kind.ndim:
         return make_array(builder, pointer, _inner_shape(builder, array, len(index)))
-    return context.unpack_value(builder, kind.dtype, pointer)
+    return context.unpack_value(builder, kind.dtype, pointer, _alignment(kind.dtype))
 
 
 def _slice(context: Any, builder: Any, array: Any, bounds: Any) -> Any:
@@ -165,7 +187,8 @@ def _type_set(_: Any) -> Any:
 def _lower_set(context: Any, builder: Any, sig: Any, args: Any) -> Any:
     dtype, index = sig.args[0].dtype, indices(context, builder, sig.args[1], args[1])
     value = context.cast(builder, args[2], sig.args[2], dtype)
-    context.pack_value(builder, dtype, value, address(context, builder, args[0], index, 1))
+    pointer = address(context, builder, args[0], index, 1)
+    context.pack_value(builder, dtype, value, pointer, _alignment(dtype))
     return context.get_dummy_value()
 
 

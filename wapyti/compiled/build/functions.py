@@ -7,12 +7,13 @@ from importlib import import_module
 from types import FunctionType
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from wapyti.compiled.build import scalar
-from wapyti.compiled.build.arrays import I64
+from wapyti.compiled.build.arrays import I64, Array
 from wapyti.compiled.build.internals import Lowered, get_or_insert_function, lower
 from wapyti.compiled.build.loops import make_range
 from wapyti.compiled.cpython import CInt
@@ -58,13 +59,19 @@ def _intrinsic_for(function: Any) -> Any:
         case "choice":
             choices = function.choices
             first = next(iter(choices.values()))
-            return _with_arity(first, lambda args: _call(choices[args[0].instance_class], args))
+            return _with_arity(first, lambda args: _call(choices[_class_of(args[0])], args))
         case "external":
             return _with_arity(function, lambda args: _call_c(function))
         case "object":
             return _with_arity(function, lambda args: _find_object(function))
     module = function.__module__.replace("compiled", "compiled.build")  # a primitive
     return getattr(import_module(module), function.__name__)
+
+
+def _class_of(kind: Any) -> type:
+    if isinstance(kind, Array):
+        return np.ndarray
+    return type(None) if kind == types.none else kind.instance_class
 
 
 def _with_arity(like: Callable[..., Any], define: Callable[[tuple[Any, ...]], Any]) -> Any:

@@ -9,27 +9,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, type_callable
 
-from wapyti.compiled.build.arrays import I64
+from wapyti.compiled.build.arrays import I64, Vector
 from wapyti.compiled.build.internals import get_or_insert_function
 from wapyti.compiled.build.scalar import item_address
 from wapyti.compiled.simd import LANES
 
 I32 = ir.IntType(32)
-
-
-class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
-        item = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(item, LANES))
 
 
 # Builders of LLVM instructions
@@ -150,7 +137,9 @@ def _where_positive(builder: Any, x: Any, a: Any, b: Any) -> Any:
 
 
 def _greater_mask(builder: Any, a: Any, b: Any) -> Any:
-    return builder.zext(builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(LANES)), I64)
+    return builder.zext(
+        builder.bitcast(builder.fcmp_ordered(">", a, b), ir.IntType(a.type.count)), I64
+    )
 
 
 # What kernels call
@@ -165,11 +154,11 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     """`emit` takes vectors, so scalar operands are broadcast."""
 
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        item = _result(sig.args, None).dtype
+        vector = _result(sig.args, None)
         vectors = [
             x
             if isinstance(k, Vector)
-            else broadcast(builder, context.cast(builder, x, k, item), LANES)
+            else broadcast(builder, context.cast(builder, x, k, vector.dtype), vector.lanes)
             for x, k in zip(args, sig.args, strict=True)
         ]
         return emit(builder, *vectors)
@@ -212,9 +201,43 @@ lane_max = _function(_fold(larger), 1, lambda kind: kind.dtype)
 lane_min = _function(_fold(smaller), 1, lambda kind: kind.dtype)
 
 
+def _over_labels(combine: Callable[..., Any]) -> Any:
+    """An abreast vector has one label, and so is its own result."""
+
+    def define(_: Any, x: Any) -> Any:
+        if x.abreast:
+            return x(x), lambda context, builder, sig, args: args[0]
+        return x.dtype(x), _lowering(_fold(combine))
+
+    return intrinsic(define)
+
+
+label_sum, label_max = _over_labels(add), _over_labels(larger)
+
+
+def _vector_of(array: Any) -> Vector:
+    return array.dtype if isinstance(array.dtype, Vector) else Vector(array.dtype)
+
+
+def _per_vector(array: Any) -> int:
+    return 1 if isinstance(array.dtype, Vector) else LANES
+
+
+@intrinsic
+def per_vector(_: Any, array: Any) -> Any:
+    return types.int64(array), lambda context, builder, sig, args: I64(_per_vector(array))
+
+
+@intrinsic
+def lane_of(_: Any, x: Any, lane: Any) -> Any:
+    return x.dtype(x, types.int64), lambda context, builder, sig, args: builder.extract_element(
+        *args
+    )
+
+
 def _pointer(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-    kind = context.get_value_type(Vector(sig.args[0].dtype))
-    return builder.bitcast(item_address(context, builder, sig, args, LANES), kind.as_pointer())
+    first = item_address(context, builder, sig, args, _per_vector(sig.args[0]))
+    return builder.bitcast(first, context.get_value_type(_vector_of(sig.args[0])).as_pointer())
 
 
 @intrinsic
@@ -222,7 +245,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
     def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
         return builder.load(_pointer(context, builder, sig, args), align=4)
 
-    return Vector(array.dtype)(array, at), build
+    return _vector_of(array)(array, at), build
 
 
 @intrinsic
@@ -230,12 +253,16 @@ def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, sig: Any, args: Any) -> None:
         builder.store(args[2], _pointer(context, builder, sig, args), align=4)
 
-    return types.void(array, at, Vector(array.dtype)), build
+    return types.void(array, at, _vector_of(array)), build
 
 
 @intrinsic
 def splat(_: Any, like: Any, x: Any) -> Any:
-    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
-        return broadcast(builder, context.cast(builder, args[1], sig.args[1], like.dtype), LANES)
+    kind = _vector_of(like)
 
-    return Vector(like.dtype)(like, x), build
+    def build(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        if x == kind:
+            return args[1]
+        return broadcast(builder, context.cast(builder, args[1], x, kind.dtype), kind.lanes)
+
+    return kind(like, x), build

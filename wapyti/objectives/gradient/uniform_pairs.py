@@ -9,6 +9,7 @@ import numpy as np
 from wapyti.compiled.jit import Array, helper, kernel
 from wapyti.compiled.scalar import local_array
 from wapyti.compiled.tasks import claim, span_of
+from wapyti.compiled.threads import Team
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.transitions import Transitions
 from wapyti.lattice.weights import PAIR, observation_of
@@ -41,10 +42,15 @@ def sum_uniform_pairs(
             n = 0
 
 
-def add_uniform_gradient(observations: Array, sums: Array, stride: int, out: Selection) -> None:
-    """`observations` are any token's, and `sums` has a row per task."""
-    total = np.zeros(sums.shape[1], np.float32)
-    out.team.run(_total, -(-len(total) // COLUMNS), sums, total)
+def total_of(sums: Array, team: Team) -> Array:
+    """The sum of the tasks' rows."""
+    total = np.zeros(sums.shape[1], sums.dtype)
+    team.run(_total, -(-len(total) // COLUMNS), sums, total)
+    return total
+
+
+def add_uniform_gradient(observations: Array, total: Array, stride: int, out: Selection) -> None:
+    """`observations` are any token's, and `total` is as from `sum_uniform_pairs`. It is spoilt."""
     half = len(total) // 2
     total[half:] += total[:half]
     known = observation_of(out.kept.keys[np.searchsorted(out.kept.keys, PAIR) :])

@@ -21,6 +21,7 @@ from wapyti.lattice.transitions import (
     cached_by_position,
     make_transitions,
     refilled,
+    sparse_steps_of,
 )
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Errors, Evaluation, Gradient, count_recall
@@ -28,11 +29,18 @@ from wapyti.objectives.gradient.pair_matrices import PairScores
 from wapyti.objectives.gradient.pairs import PairGradient
 from wapyti.objectives.gradient.residuals import Residuals, make_residuals, weight_of
 from wapyti.objectives.gradient.selection import Selection
-from wapyti.objectives.gradient.uniform_pairs import add_uniform_gradient, sum_uniform_pairs
+from wapyti.objectives.gradient.uniform_pairs import (
+    add_uniform_gradient,
+    sum_uniform_pairs,
+    total_of,
+)
 from wapyti.objectives.gradient.unigrams import UnigramGradient
 from wapyti.objectives.index.bundles import bundle
+from wapyti.objectives.index.groups import make_groups
 from wapyti.objectives.index.scales import UNSCALED, largest_values, scales_of
+from wapyti.objectives.likelihood.abreast import AbreastPasses, suits, takes
 from wapyti.objectives.likelihood.best_path import find_best_path
+from wapyti.objectives.likelihood.group_loss import Found
 from wapyti.objectives.likelihood.sequence_loss import find_residuals
 
 BUNDLE_BYTES = 1 << 24  # of summed weights, or more for a large corpus
@@ -55,12 +63,6 @@ class _Pass(NamedTuple):
     finds_paths: bool
     moves_window: bool  # each task has the thread's window of pair residuals to itself
     sums_pairs: bool  # uniform pairs' gradient can be summed only while a lattice is at hand
-
-
-class _Found(NamedTuple):
-    totals: Array  # [tasks, 3]: the loss, the wrong tokens and the wrong sequences
-    paths: Array  # [tokens]
-    pair_sums: Array  # [tasks, 2 * labels * stride]
 
 
 class _Scratch(NamedTuple):
@@ -139,6 +141,16 @@ class Likelihood:
         longest = int(np.diff(self.corpus.bounds[self._tasks]).max())
         return [self._residuals.with_window(longest) for _ in range(n_threads)]
 
+    @cached_property
+    def _abreast(self) -> AbreastPasses | None:
+        """If the corpus allows that layout, and gains by it."""
+        residuals, groups = self._residuals, make_groups(self.corpus.bounds)
+        if not (self._uniform and self._block) or residuals.local or residuals.partial:
+            return None
+        if not suits(groups, self.n_labels):
+            return None
+        return AbreastPasses(self._bundled[0], groups, self.blank, residuals, self.team)
+
     def transitions(self, links: Links, table: Table) -> Transitions:
         return make_transitions(links, table, self.n_labels, self.longest, True)
 
@@ -173,7 +185,7 @@ class Likelihood:
         found = self._pass(weights, loss=False, paths=True, gradient=False)
         return Prediction(found.paths, self._errors(found))
 
-    def _pass(self, weights: Weights, loss: bool, paths: bool, gradient: bool) -> _Found:
+    def _pass(self, weights: Weights, loss: bool, paths: bool, gradient: bool) -> Found:
         self._held, n_tasks, (corpus, bundles) = None, len(self._tasks) - 1, self._bundled
         unigrams, self._pairs = make_tables(
             weights, self.n_observations, self.n_labels, self.team, bundles
@@ -182,17 +194,27 @@ class Likelihood:
             old._replace(transitions=refilled(old.transitions, self._pairs))
             for old in self._scratch or map(self._make_scratch, self._windows)
         ]
-        sums_pairs = gradient and self._uniform and self._block > 0
-        self._pair_sums = aligned(n_tasks, 2 * self._block if sums_pairs else 0, np.float32)
-        work = _Pass(
-            self._tasks, corpus, unigrams, self.blank, loss, paths, self._uniform, sums_pairs
-        )
-        found = _Found(np.zeros((n_tasks, 3)), np.empty_like(corpus.gold), self._pair_sums)
-        self.team.run(_evaluate, n_tasks, work, found, each=self._scratch)
+        transitions = self._scratch[0].transitions
+        self._passes = self._abreast if loss else None
+        if self._passes and takes(transitions):
+            found = self._passes.run(unigrams, transitions, paths, gradient)
+        else:
+            self._passes, sums_pairs = None, gradient and self._uniform and self._block > 0
+            work = _Pass(
+                self._tasks, corpus, unigrams, self.blank, loss, paths, self._uniform, sums_pairs
+            )
+            self._pair_sums = aligned(n_tasks, 2 * self._block if sums_pairs else 0, np.float32)
+            found = Found(np.zeros((n_tasks, 3)), np.empty_like(corpus.gold), self._pair_sums)
+            sparse = sparse_steps_of(transitions) if loss and not self._residuals.local else None
+            each = [
+                scratch._replace(transitions=scratch.transitions._replace(sparse=sparse))
+                for scratch in self._scratch
+            ]
+            self.team.run(_evaluate, n_tasks, work, found, each=each)
         self._held = weights if gradient else None
         return found
 
-    def _errors(self, found: _Found) -> Errors:
+    def _errors(self, found: Found) -> Errors:
         _, tokens, sequences = found.totals.sum(axis=0)
         return Errors(int(tokens), int(sequences), self._n_known, self.corpus.n_sequences)
 
@@ -205,15 +227,20 @@ class Likelihood:
             scores = PairScores(self._bundled[0].links, self._pairs, self._shifts)
             self._gradients[1].add(scores, out)
         elif self._block or (kept.keys[-1:] >= PAIR).any():
-            rows, sums = self.corpus.links.rows, self._pair_sums
-            if not self._block:
-                sums = np.zeros((1, 2 * self.n_labels * self.stride), np.float32)
-            add_uniform_gradient(rows.ids[: rows.starts[:2][-1]], sums, self.stride, out)
+            rows = self.corpus.links.rows
+            shared = rows.ids[: rows.starts[:2][-1]]
+            if self._passes:  # an observation may be there several times
+                total = self._passes.pair_sums(kept, threshold / max(len(shared), 1))
+            elif self._block:
+                total = total_of(self._pair_sums, self.team)
+            else:
+                total = np.zeros(2 * self.n_labels * self.stride, np.float32)
+            add_uniform_gradient(shared, total, self.stride, out)
         return out.gradient()
 
 
 @kernel
-def _evaluate(queue: Array, work: _Pass, found: _Found, scratch: _Scratch) -> None:
+def _evaluate(queue: Array, work: _Pass, found: Found, scratch: _Scratch) -> None:
     tasks, corpus, totals = work.tasks, work.corpus, found.totals
     transitions, residuals = scratch.transitions, scratch.residuals
     for task in claim(queue):
@@ -237,5 +264,5 @@ def _evaluate(queue: Array, work: _Pass, found: _Found, scratch: _Scratch) -> No
             wrong_tokens += wrong
             wrong_sequences += wrong > 0
         if work.sums_pairs:
-            sum_uniform_pairs(found.pair_sums[task], scratch.matrix, bounds, transitions, residuals)
+            sum_uniform_pairs(found.sums[task], scratch.matrix, bounds, transitions, residuals)
         totals[task, 0], totals[task, 1], totals[task, 2] = total, wrong_tokens, wrong_sequences

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper
+from wapyti.compiled.jit import Array, helper, inline
 from wapyti.compiled.simd import (
     LANES,
     lane_max,
@@ -58,16 +58,25 @@ def find_residuals(
                 out.log_weights[r] = sign * weight * in_logs
                 if sign * weight != 1 and not in_logs:
                     scale(out.ahead[r], sign * weight)
+    if not partial:
+        subtract_gold(out, first, n)
+        return loss
     for t in range(n):
-        if partial:
-            add_scaled(residuals[t], spare[n + t], -1.0)
-            largest = splat(scores, 0)
-            for c in range(0, width, LANES):
-                largest = vmax(largest, vabs(load(residuals, (t, c))))
-            out.miss[first + t] = weight * lane_max(largest)
-        else:
-            residuals[t, gold[t]] -= np.float32(1)
-            out.miss[first + t] = weight * abs(residuals[t, gold[t]])
-        if weight != 1:
-            scale(residuals[t], weight)
+        add_scaled(residuals[t], spare[n + t], -1.0)
+        largest = splat(scores, 0)
+        for c in range(0, width, LANES):
+            largest = vmax(largest, vabs(load(residuals, (t, c))))
+        out.miss[first + t] = weight * lane_max(largest)
+        scale(residuals[t], weight)
     return loss
+
+
+@inline
+def subtract_gold(out: Residuals, first: int, n: int) -> None:
+    """Turn the marginals of a sequence whose labels are known into its residuals."""
+    weight = weight_of(out, first)
+    for t in range(first, first + n):
+        residual = out.unigrams[t, out.gold[t]] - np.float32(1)
+        out.unigrams[t, out.gold[t]], out.miss[t] = residual, weight * abs(residual)
+        if weight != 1:
+            scale(out.unigrams[t], weight)
