@@ -2,10 +2,11 @@
 
 import random
 from pathlib import Path
+from unicodedata import normalize
 
 import naive_patterns as naive
 import pytest
-from commands import call
+from commands import call, model_text
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -174,10 +175,58 @@ def test_values_are_learnt_from_and_stored(kind, put):
         ('%m[0,0,"\\w"]', "_é", "é"),
         ('%t[0,0,"\\d{20}-\\d{20}-\\d{20}-\\d{20}"]', "1", "false"),
         ('%m[1,0,"x.*"]', "é", "x+1"),
+        ('%m[0,0,"\\pL+"]', "1été2", "été"),
+        ('%m[0,0,"[\\PL]\\pN"]', "a1-2", "-2"),
+        ('%m[0,0,"\\pA"]', "A-A", "-A"),
+        ('%m[0,0,".$"]', "हिंदी", "दी"),
+        ('%t[0,0,"^\\a+$"]', "नमस्ते", "true"),
+        ('%m[0,0,"^\\pL{2}"]', "ที่นี่คือ", "ที่นี่"),
+        ('%t[0,0,"\\p{Thai}{2}"]', "ที่", "false"),
+        ('%M[0,0,"^\\u\\l\\l"]', "Vie\u0323\u0302t", "vie\u0323\u0302"),
+        ('%t[0,0,"\\A|[^\\l]|..|^e"]', "e\u0301", "false"),
+        ('%m[0,0,".ों$"]', "लड़कों", "कों"),
+        ('%m[0,0,"[ािी]$"]', "हिंदी", "ी"),
+        ('%t[0,0,"\\pM"]', "e\u0301", "true"),
+        ('%m[0,0,"^."]', "\u0301\u0302a", "\u0301\u0302"),
+        ('%m[0,0,"(?V1)[[a-z]--[a]]\\."]', "a.e\u0301.", "e\u0301."),
+        ('%m[0,0,"(?i)[].[:upper:]]$"]', "ae\u0301", "e\u0301"),
     ],
 )
 def test_unicode_works_on_characters(marker, token, expected):
     assert extract(f"u{marker}\n%unicode".encode(), token.encode())[0] == [f"u{expected}".encode()]
+
+
+ITEMS = [".", r"\a", r"\A", r"\u", r"\L", r"\w", r"\pL", r"[^\u]", "e", "(.|1)", r"(?=\l)."]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(ITEMS), st.sampled_from(["", "?", "*", "+?", "{2}"]))),
+    st.sampled_from(["%s", "^%s", "%s$"]),
+    st.text("eệÉ1-", min_size=1, max_size=6),
+)
+def test_decomposed_text_matches_as_composed_text_does(items, frame, token):
+    patterns = '%%unicode\nu%%m[0,0,"%s"]' % (frame % "".join(map("".join, items[:4])))
+    (composed,), (decomposed,) = (
+        extract(patterns.encode(), text.encode())[0] for text in (token, normalize("NFD", token))
+    )
+    assert decomposed.decode() == normalize("NFD", composed.decode())
+
+
+def test_a_model_keeps_its_edition_of_unicode(put):
+    lines, data = [b"%unicode", b'u%m[0,0,"\\pL|.$"]'], "e\u0301 A\n\nx-L B\n".encode()
+    old = put("old", model_text(lines, [b"A", b"B"], ["u\u0301".encode(), b"u-L"], {0: 1, 3: 1}))
+    patterns, more = put("p", b"\n".join(lines)), put("q", b'%unicode\nu:%m[0,0,"^."]')
+    trained = call("train", "-1", 0, "-m", old, "-p", patterns, stdin=data)
+    extended = call("train", "-m", old, "-p", more, stdin=data)
+    assert "from 0.1" in extended.log and "from 0.1" not in trained.log
+    assert b"3:u:e,\n" in extended.out and b"#qrk#2\n3:u\xcc\x81,\n3:u-L,\n" in trained.out
+    updated = call("update", "-m", old, stdin=b"u-L\t#\tB\t2\n").out
+    for model in (old.read_bytes(), trained.out, updated):
+        assert b"\n8:%unicode,\n" in model
+        assert call("label", "-lm", put("m", model), stdin=data).out.split() == [b"A", b"B"]
+    new = call("train", "-p", patterns, stdin=data).out
+    assert b"\n10:%unicode 2,\n" in new and "4:ue\u0301,\n2:ux,\n".encode() in new
+    assert b"%unicode 2," in call("train", "-m", put("new", new), "-p", more, stdin=data).out
 
 
 def test_unicode_is_stored_and_then_refuses_other_encodings(put):

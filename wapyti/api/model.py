@@ -68,7 +68,7 @@ class Model:
 
     @property
     def patterns(self) -> list[str]:
-        return [to_str(source) for source in self.parameters.patterns.sources]
+        return [to_str(line) for line in self.parameters.patterns.lines]
 
     def label(
         self,

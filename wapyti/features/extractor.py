@@ -58,7 +58,7 @@ class Extractor:
             rows.append([*span, first, len(self._markers)])
         self._most_markers = max(end - first for *_, first, end in rows)
         self._has_values = any(marker.command == "v" for marker in markers)
-        self._functions = [make_view(*view) for view in self._views] if patterns.unicode else []
+        self._functions = [make_view(*v, patterns.unicode) for v in self._views if patterns.unicode]
         self._program = Program(
             to_text(bytes(self._text)),
             np.array(rows, np.int64),
@@ -73,7 +73,7 @@ class Extractor:
     def _compile(self, marker: Marker) -> list[int]:
         """A row of Program.markers."""
         column, view = self._columns.index(marker.column), -1
-        lower_as_unicode = marker.lower and self.patterns.unicode
+        lower_as_unicode = marker.lower and self.patterns.unicode > 0
         if marker.command != "x" or lower_as_unicode:
             key = (marker.command, marker.expression, lower_as_unicode)
             self._views.setdefault(key, set()).add(column)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from wapyti.errors import PatternError, show
 from wapyti.features.matcher import parse_expression
 from wapyti.features.strings import opening
-from wapyti.features.unicode import compile_expression
+from wapyti.features.unicode import FIRST, SECOND, compile_expression
 from wapyti.limits import OFFSET
+from wapyti.monitor import log
 
-UNICODE = b"%unicode"
+UNICODE = b"%unicode"  # in a pattern file, the latest edition; in a model, the first
+UNICODE_2 = b"%unicode 2"
 CRFPP = b"%crfpp"  # rows off the sequence are spelt _B-1, _B+1 and so on, however far
 ATTRIBUTES = b"%attributes"  # in place of patterns: token `a` is `ua`, and every row has `b`
 _SWITCHES = UNICODE, CRFPP, ATTRIBUTES  # in the order of Patterns' fields
@@ -40,7 +42,7 @@ class Pattern(NamedTuple):
 
 class Patterns(NamedTuple):
     items: tuple[Pattern, ...] = ()
-    unicode: bool = False
+    unicode: int = 0  # its edition, if any
     crfpp: bool = False
     attributes: bool = False
     note: bytes = b""
@@ -49,7 +51,14 @@ class Patterns(NamedTuple):
     def sources(self) -> list[bytes]:
         """The lines that a model file stores."""
         switches = [name for name, on in zip(_SWITCHES, self[1:4], strict=True) if on]
+        if self.unicode == SECOND:
+            switches[0] = UNICODE_2
         return switches + [NOTE + self.note] * bool(self.note) + [p.source for p in self.items]
+
+    @property
+    def lines(self) -> list[bytes]:
+        """The same, as a pattern file has them."""
+        return [UNICODE if source == UNICODE_2 else source for source in self.sources]
 
     @property
     def n_columns(self) -> int:
@@ -58,11 +67,17 @@ class Patterns(NamedTuple):
     def extended(self, more: "Patterns") -> "Patterns":
         """These, then those of `more` that are not among them."""
         for name, mine, theirs in zip(_SWITCHES, self[1:4], more[1:4], strict=True):
-            if mine != theirs:
+            if bool(mine) != bool(theirs):
                 cause = f"the model's patterns and the new ones must agree on {name.decode()}"
                 raise PatternError(cause)
         known = set(self.items)
-        return self._replace(items=self.items + tuple(p for p in more.items if p not in known))
+        new = tuple(p for p in more.items if p not in known)
+        if new and self.unicode != more.unicode:
+            log.warning(
+                "warning: in this model from 0.1, %unicode counts a combining mark as a character "
+                "and has no \\pL, also in new patterns; to change that, train without -m"
+            )
+        return self._replace(items=self.items + new)
 
 
 def read_patterns(data: bytes, name: str) -> Patterns:
@@ -72,7 +87,7 @@ def read_patterns(data: bytes, name: str) -> Patterns:
         raise PatternError(f"{name}:1: this is a model, not a pattern file; give it to -m")
     lines = [line.partition(b"#")[0].strip() for line in data.split(b"\n")]
     numbered = [(n, line[:1].lower() + line[1:]) for n, line in enumerate(lines, 1) if line]
-    patterns = parse_patterns(numbered, name)
+    patterns = parse_patterns([(n, UNICODE_2 if x == UNICODE else x) for n, x in numbered], name)
     if not (patterns.items or patterns.attributes):
         raise PatternError(f"{name}:1: the file holds no pattern")
     return patterns
@@ -81,7 +96,8 @@ def read_patterns(data: bytes, name: str) -> Patterns:
 def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
     """Parse (line number, pattern) pairs."""
     sources = {source for _, source in lines}
-    unicode, crfpp, attributes = (name in sources for name in _SWITCHES)
+    first, crfpp, attributes = (name in sources for name in _SWITCHES)
+    unicode = SECOND if UNICODE_2 in sources else FIRST if first else 0
     items, note = [], b""
     for number, source in lines:
         if source.startswith(NOTE):
@@ -90,7 +106,7 @@ def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
         try:
             if attributes and source != ATTRIBUTES:
                 raise PatternError("%attributes takes the place of all other lines")
-            if source not in _SWITCHES:
+            if source not in (*_SWITCHES, UNICODE_2):
                 items.append(_parse(source, unicode))
                 if crfpp and any(abs(marker.offset) > CRFPP_ROWS for marker in items[-1].markers):
                     raise PatternError(f"under %crfpp no row may pass {CRFPP_ROWS:,}")
@@ -99,7 +115,7 @@ def parse_patterns(lines: Sequence[tuple[int, bytes]], name: str) -> Patterns:
     return Patterns(tuple(items), unicode, crfpp, attributes, note)
 
 
-def _parse(source: bytes, unicode: bool) -> Pattern:
+def _parse(source: bytes, unicode: int) -> Pattern:
     if not source.startswith((b"u", b"b", b"*")):
         cause = f"a pattern starts with u, b or *, but this line is {show(source)}"
         raise PatternError(cause if b"%" in source else f"{cause}; is this the pattern file?")
@@ -120,7 +136,10 @@ def _parse(source: bytes, unicode: bool) -> Pattern:
             cause = f"columns count from 0, and no number may pass {OFFSET:,}"
             raise PatternError(f"bad marker {show(found[0])}: {cause}")
         expression = found[5] or b""
-        (compile_expression if unicode and expression else parse_expression)(expression)
+        if unicode and expression:
+            compile_expression(expression, unicode)
+        else:
+            parse_expression(expression)
         after = source[found.end() :].partition(b"%")[0]
         flags = command.isupper(), bool(found[2])
         markers.append(Marker(command.lower(), *flags, offset, column, expression, after))
