@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import wapyti
-from wapyti.errors import ClusterError, DataError, FileError, OptionError
+from wapyti.errors import ClusterError, DataError, FileError, OptionError, ResourceError
 from wapyti.features.patterns import read_patterns
 from wapyti.features.reading import Reading
 from wapyti.lattice.weights import Weights, no_weights
@@ -91,7 +91,8 @@ class Local:
 def local_cluster(folder, n_workers):
     local = Local(folder)
     try:
-        local.scheduler = local.start("scheduler", "--port", local.address.rpartition(":")[2])
+        port = local.address.rpartition(":")[2]
+        local.scheduler = local.start("scheduler", "--port", port, "--scheduler-file=scheduler")
         with distributed.Client(local.address, timeout=60, set_as_default=False) as local.client:
             local.add_workers(n_workers)
             yield local
@@ -336,6 +337,70 @@ def test_another_version_on_a_worker(cluster, data):
             train(data, cluster.address)
     finally:
         cluster.client.run(exec, f"import wapyti; wapyti.__version__ = {wapyti.__version__!r}", {})
+
+
+def test_another_python_on_a_worker(cluster, data):
+    worker, fake = [min(cluster.client.nthreads())], "platform.python_version = lambda: '3.9.1'"
+    cluster.client.run(exec, f"import platform; {fake}", {}, workers=worker)
+    try:
+        with pytest.raises(ClusterError, match=rf"{worker[0]} has Python 3.9, but this is Python"):
+            train(data, cluster.address)
+    finally:
+        cluster.client.run(exec, "import importlib, platform; importlib.reload(platform)", {})
+
+
+def test_a_scheduler_file_or_a_client_will_do(cluster, data):
+    def paces(dask_scheduler):
+        return [stream.interval for stream in dask_scheduler.stream_comms.values()]
+
+    client, file, during = cluster.client, cluster.folder / "scheduler", []
+    before, expected = client.run_on_scheduler(paces), train(data, cluster.address)
+    for scheduler in (str(file), file, client):
+        trained = train(data, scheduler, lambda _: during.extend(client.run_on_scheduler(paces)))
+        assert np.array_equal(trained.model.weights.values, expected.model.weights.values)
+        assert count_slots(scheduler) == 3
+    assert set(during) == {connection.BATCH_SECONDS} and client.run_on_scheduler(paces) == before
+    eventually(lambda: not any(client.processing().values()))
+
+
+@pytest.mark.parametrize("content", [None, "", "[]", "{}"])
+def test_a_wrong_scheduler_file(data, tmp_path, monkeypatch, content):
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0)
+    if content is not None:
+        write(tmp_path / "file", content)
+    with pytest.raises(ClusterError, match="file: cannot read the scheduler file"):
+        train(data, str(tmp_path / "file"))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_an_adaptive_cluster_starts_a_worker_and_keeps_it(data, monkeypatch, caplog):
+    monkeypatch.setattr(connection, "JOIN_SECONDS", 0.2)
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as manager:
+        manager.adapt(minimum=0, maximum=2, interval="50ms", wait_count=2)
+        trained = train(data, manager.scheduler_address, lambda _: time.sleep(0.4), maxiter=3)
+        eventually(lambda: not manager.scheduler.workers)
+    assert_alike(trained, train(data, maxiter=3))
+    assert "lost" not in caplog.text
+
+
+def test_the_estimate_respects_a_workers_memory_limit(cluster, data):
+    def limit(size, dask_worker):
+        dask_worker.periodic_callbacks["memory_monitor"].stop()  # or it would pause
+        dask_worker.memory_manager.memory_limit = size
+
+    cluster.client.run(limit, 125_000_000, workers=[max(cluster.client.nthreads())])
+    try:
+        with pytest.raises(ResourceError, match=r"on a worker, .* 0\.1 GB is available"):
+            train(data, cluster.address)
+    finally:
+        cluster.client.run(limit, 0)
 
 
 def test_a_cluster_without_workers(data, tmp_path, monkeypatch):

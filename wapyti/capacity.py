@@ -3,11 +3,13 @@
 import math
 import os
 import sys
+from contextvars import ContextVar
 from functools import cache
 
 from wapyti.errors import ResourceError
 
 SMALL_BYTES = 5e7  # Python and NumPy alone take as much, so it is not worth the asking
+allowance = ContextVar("allowance", default=math.inf)  # bytes; a cluster's worker has its own limit
 
 
 def cores() -> int:
@@ -18,7 +20,7 @@ def cores() -> int:
 
 def available() -> float:
     """The least of the machine's memory, the job's and the process's own limits, in bytes."""
-    limits = [_granted()[1]]
+    limits = [_granted()[1], allowance.get()]
     if sys.platform != "win32":
         import resource
 

@@ -21,7 +21,7 @@ class OptionError(WapytiError, ValueError):
     """An option out of range, or options that do not go together."""
 
 
-class ResourceError(WapytiError, MemoryError):
+class ResourceError(MemoryError, WapytiError):  # in the other order, Dask cannot unpickle it
     """A job that would not fit in memory."""
 
 

@@ -9,6 +9,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from wapyti.api.model import Model
+from wapyti.cluster import Scheduler
 from wapyti.errors import DataError, OptionError
 from wapyti.features.memory import Sentence, check_labels, is_list
 from wapyti.features.patterns import Patterns, read_patterns
@@ -45,7 +46,7 @@ def train(
     devel: Source | None = None,
     rstate: Path | None = None,
     sstate: Path | None = None,
-    cluster: str | None = None,
+    cluster: Scheduler | None = None,
     format: str | None = None,
     skip: str | None = None,
     target: str | None = None,
@@ -87,7 +88,7 @@ def cross_validate(
     scheme: str = "auto",
     ablate: bool = False,
     refit: bool = False,
-    cluster: str | None = None,
+    cluster: Scheduler | None = None,
     format: str | None = None,
     skip: str | None = None,
     target: str | None = None,

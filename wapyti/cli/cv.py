@@ -60,7 +60,9 @@ def _parse_grid(
 @scheme_option
 @reading_options
 @training_options
-@click.option("--cluster", metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+@click.option(
+    "--cluster", metavar="ADDRESS", help="Use a Dask scheduler's workers: its address or its file."
+)
 @common
 def command(
     data: str,

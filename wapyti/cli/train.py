@@ -29,7 +29,11 @@ from wapyti.options import Options, unread
 @reading_options
 @training_options
 @click.option("--plot", type=FILE, help="Draw the objective and error by iteration.")
-@click.option("--cluster", metavar="ADDRESS", help="Train on this Dask scheduler's workers.")
+@click.option(
+    "--cluster",
+    metavar="ADDRESS",
+    help="Train on a Dask scheduler's workers: its address or its file.",
+)
 @common
 def command(
     data: str,

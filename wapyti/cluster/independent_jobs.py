@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from wapyti.cluster import Scheduler
 from wapyti.cluster.connection import connect
 from wapyti.cluster.tasks import Lost, relay
 from wapyti.errors import ClusterError
@@ -12,17 +13,20 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def count_slots(address: str) -> int:
+def count_slots(scheduler: Scheduler) -> int:
     """How many jobs can run at once."""
-    with connect(address) as cluster:
+    with connect(scheduler) as cluster:
         return sum(cluster.workers().values())
 
 
 def map_on_cluster(
-    address: str, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
+    scheduler: Scheduler,
+    function: Callable[[Shared, Item], Result],
+    shared: Shared,
+    items: Iterable[Item],
 ) -> Iterator[Result]:
     """function(shared, item) for each item, in order. Each call gets its own copy of `shared`."""
-    with connect(address) as cluster:
+    with connect(scheduler) as cluster:
         cluster.workers()  # refuses a cluster that cannot be used
         sent = cluster.submit(None, relay, shared)
         for future in [cluster.submit(None, function, sent, item) for item in items]:

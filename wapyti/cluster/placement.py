@@ -29,6 +29,7 @@ class Placement:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.homes = [Home(worker) for worker in cluster.workers()]
+        cluster.reserve([home.worker for home in self.homes])
 
     def build(self, home: Home, function: Callable[..., Any], *args: Any) -> None:
         """The part becomes function(part, *args), or at first function(*args)."""
@@ -63,6 +64,7 @@ class Placement:
                 steps, home.steps, home.worker = home.steps, [], min(workers, key=taken.count)
                 for step in steps:
                     self.build(home, *step)
+        self.cluster.reserve([home.worker for home in self.homes])
         try:
             restore()
         except ClusterError:

@@ -6,10 +6,13 @@ and would make the scheduler import the kernels.
 
 import pickle
 import threading
+import time
 from contextlib import ExitStack
 from typing import Any, NoReturn
 
 import numpy as np
+
+from wapyti.capacity import allowance
 
 
 class Lost(Exception):
@@ -43,7 +46,13 @@ def pack(value: Any) -> np.ndarray:
 
 def run_task(hold: bool, *items: Any) -> np.ndarray | _Held:
     """Call the first item with the others."""
+    from distributed import get_worker
+
+    memory = get_worker().memory_manager
     with ExitStack() as locks:
+        if memory.memory_limit:  # a worker that pauses is as good as lost
+            usable = memory.memory_limit * (memory.memory_pause_fraction or 1)
+            locks.callback(allowance.reset, allowance.set(usable))
         for item in items:
             if isinstance(item, _Held):
                 locks.enter_context(item.lock)
@@ -55,3 +64,29 @@ def run_task(hold: bool, *items: Any) -> np.ndarray | _Held:
 def relay(value: Any) -> Any:
     """As a task, puts a value on one worker, from which the others fetch it."""
     return value
+
+
+def stay() -> None:
+    """A task that takes no thread, and runs until its future is dropped.
+
+    An adaptive cluster starts a worker for it, and retires none that has such a task.
+    """
+    from distributed import get_worker, secede
+
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    secede()
+    while task.state in ("executing", "long-running") and worker.status.name not in (
+        "closing",
+        "closed",
+    ):
+        time.sleep(0.2)
+
+
+def pace(seconds: dict[str, float], dask_scheduler: Any) -> dict[str, float]:
+    """Set how long the scheduler may hold back each worker's tasks. Returns the old settings."""
+    streams = {w: stream for w, stream in dask_scheduler.stream_comms.items() if w in seconds}
+    before = {worker: stream.interval for worker, stream in streams.items()}
+    for worker, stream in streams.items():
+        stream.interval = seconds[worker]
+    return before

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wapyti.cluster import Scheduler
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError
@@ -116,7 +117,7 @@ class Search:
         self._known = np.flatnonzero(self._gold >= 0)  # only these are scored
         self._bounds = np.unique(np.searchsorted(self._known, data.corpus.bounds))
 
-    def run(self, cluster: str | None) -> Table:
+    def run(self, cluster: Scheduler | None) -> Table:
         log.info("* Cross-validate %d settings on %d folds", len(self.trials), self.folds)
         with self.monitor.counting("model", len(self.trials) * self.folds) as advance:
             outcomes = self._try(self.trials, cluster, advance)
@@ -141,7 +142,7 @@ class Search:
         data = drop_rare(self._encode(patterns), options.min_count)
         return assemble(data, options).train(self.monitor)
 
-    def _ablation(self, cluster: str | None) -> list[Worth]:
+    def _ablation(self, cluster: Scheduler | None) -> list[Worth]:
         _, options, patterns = self.best.trial
         assert patterns is not None
         items, whole, worths = patterns.items, self.best, []
@@ -169,7 +170,9 @@ class Search:
             self._encoded[patterns] = self.sample.encode(patterns)
         return self._encoded[patterns]
 
-    def _try(self, trials: list[Trial], cluster: str | None, advance: Advance) -> list[_Outcome]:
+    def _try(
+        self, trials: list[Trial], cluster: Scheduler | None, advance: Advance
+    ) -> list[_Outcome]:
         predicted = np.empty((len(trials), len(self._gold)), np.int32)
         active = np.zeros(len(trials))
         for patterns in dict.fromkeys(trial.patterns for trial in trials):
@@ -185,7 +188,10 @@ class Search:
         return list(map(self._outcome, trials, predicted, active.tolist()))
 
     def _results(
-        self, patterns: Patterns | None, settings: list[tuple[int, Options]], cluster: str | None
+        self,
+        patterns: Patterns | None,
+        settings: list[tuple[int, Options]],
+        cluster: Scheduler | None,
     ) -> Iterator[tuple[int, int, Array, int]]:
         # Weights carry over between settings that differ only in their penalties, sparsest first.
         chains: dict[object, list[tuple[int, Options]]] = {}
@@ -193,7 +199,7 @@ class Search:
             key = replace(options, rho1=0, rho2=0) if options.solver.warm else i
             chains.setdefault(key, []).append((i, options))
         paths, fold_of, data = list(chains.values()), self._fold_of, self._encode(patterns)
-        if cluster:
+        if cluster is not None:
             from wapyti.cluster.independent_jobs import count_slots, map_on_cluster
 
             if count_slots(cluster) >= 2 * len(paths) * self.folds:  # workers would sit idle
@@ -203,7 +209,7 @@ class Search:
         ]
         walks = [_Walk(*part, path) for part in parts for path in paths]
         results: Iterator[Iterable[tuple[int, Array, int]]]
-        if cluster:
+        if cluster is not None:
             results = map_on_cluster(cluster, _walk_all, data, walks)
         else:
             results = (_walk(data, walk, Silent(self.monitor)) for walk in walks)

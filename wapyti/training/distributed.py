@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from wapyti.cluster import Scheduler
 from wapyti.cluster.connection import connect, own_threads
 from wapyti.cluster.objective import ClusterLikelihood
 from wapyti.cluster.part import Part
@@ -63,13 +64,13 @@ class Numbering(NamedTuple):
 
 @contextmanager
 def distribute(
-    address: str, source: Source, plan: Plan, options: Options
+    scheduler: Scheduler, source: Source, plan: Plan, options: Options
 ) -> Iterator[tuple[Run, int]]:
     """The run, and its number of sequences."""
     if not isinstance(source, str | os.PathLike):
         raise ClusterError("a cluster needs a file that every worker can see, not data in memory")
     share_out(source, plan.model.by_line, 1)  # a wrong file need not wait for the cluster
-    with connect(address) as cluster:
+    with connect(scheduler) as cluster:
         parts = Placement(cluster)
         log.info("    %8d workers", len(parts.homes))
         # A worker numbers its own observations, so it needs none of the starting model's.

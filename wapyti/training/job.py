@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from wapyti.algorithms import SOLVERS
+from wapyti.cluster import Scheduler
 from wapyti.errors import OptionError
 from wapyti.features.patterns import Patterns
 from wapyti.files import Path, check_output, name_of, open_output, read_bytes
@@ -32,7 +33,7 @@ class Job(NamedTuple):
     devel: Source | None = None
     rstate: Path | None = None
     sstate: Path | None = None
-    cluster: str | None = None
+    cluster: Scheduler | None = None
 
 
 def run(job: Job, monitor: Monitor) -> Trained:
