@@ -12,6 +12,9 @@ within the type are ever needed.
 """
 
 import math
+from typing import NamedTuple
+
+import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
 from wapyti.lattice.batch import rows_of
@@ -19,7 +22,13 @@ from wapyti.lattice.forward_backward import Posterior
 from wapyti.lattice.transitions import Transitions, fetch
 
 
-@kernel
+class _Types(NamedTuple):
+    labels: Array  # type by type
+    starts: Array  # type k has labels[starts[k]:starts[k + 1]]
+    leads: Array  # bool [labels]
+    follows: Array
+
+
 def span_probabilities(
     bounds: Array,
     transitions: Transitions,
@@ -33,23 +42,39 @@ def span_probabilities(
     out: Array,
 ) -> None:
     """`spans` is [n, 3]: first row, end row and type, in order. `mass` is scratch [2, labels]."""
+    labels = np.argsort(type_of, kind="stable")
+    starts = np.searchsorted(type_of[labels], np.arange(len(labels) + 1))
+    types = _Types(labels, starts, leads, follows)
+    _carry_mass(bounds, transitions, posterior, in_logs, spans, types, mass, out)
+
+
+@kernel
+def _carry_mass(
+    bounds: Array,
+    transitions: Transitions,
+    posterior: Posterior,
+    in_logs: Array,
+    spans: Array,
+    types: _Types,
+    mass: Array,
+    out: Array,
+) -> None:
     marginals, alpha, ahead = posterior
-    n_labels, s = transitions.n_labels, 0
+    s = 0
     for i in range(len(spans)):
         begin, end, kind = spans[i, 0], spans[i, 1], spans[i, 2]
         while bounds[s + 1] - bounds[0] <= begin:
             s += 1
         a, b = rows_of(bounds, s)
+        labels = types.labels[types.starts[kind] : types.starts[kind + 1]]
         for t in range(begin, end + (end < b)):
             old, new = mass[t & 1], mass[1 - (t & 1)]
             slot = fetch(transitions, bounds[0] + t) if t > a and len(transitions.held) else -1
             total = 0.0
-            for c in range(n_labels):
-                if type_of[c] != kind:
-                    continue
+            for c in labels:
                 joined = 0.0  # the mass that reaches c from within an entity
-                for p in range(n_labels if t > a and follows[c] else 0):
-                    if type_of[p] != kind or not leads[p] or marginals[t - 1, p] == 0:
+                for p in labels[: len(labels) if t > a and types.follows[c] else 0]:
+                    if not types.leads[p] or marginals[t - 1, p] == 0:
                         continue
                     if slot < 0:
                         pair = marginals[t - 1, p] * marginals[t, c]

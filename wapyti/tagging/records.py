@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +12,9 @@ from wapyti.evaluation.schemes import read_scheme, spans
 from wapyti.features.columns import Batch
 from wapyti.features.strings import Strings, to_str, to_strings
 from wapyti.tagging.decoding import Decoding
-from wapyti.tagging.json_lines import Texts, encoded, escaped, fractions, json_lines
+from wapyti.tagging.json_lines import Figures, json_lines, quoted
 
 Record = dict[str, Any]
-
-
-class _Figures(NamedTuple):
-    marginals: Array  # [tokens]
-    spans: Array  # int64 [spans, 3]: first row, end row and type
-    chances: Array  # [spans]
-    probabilities: Array  # [paths, sequences]
-    uncertainties: Array  # [sequences]
 
 
 class Describer:
@@ -36,7 +28,7 @@ class Describer:
         words = batch.fields(batch.first_fields[decoding.rows]).tolist()
         tokens = to_str(b"\n".join(words)).split("\n")
         labels = self.names[decoding.paths].tolist()
-        marginals, found, chances, probabilities, uncertainties = (x.tolist() for x in figures)
+        marginals, found, chances, probabilities, uncertainties = (x.tolist() for x in figures[3:])
         entities = list(zip(found, chances, strict=True))
         cuts = np.searchsorted(figures.spans[:, 0], edges).tolist()
         for s, (a, b) in enumerate(pairwise(edges.tolist())):
@@ -60,32 +52,30 @@ class Describer:
                 ]
             yield record
 
-    def format(self, decoding: Decoding, batch: Batch) -> Array | bytes:
+    def format(self, decoding: Decoding, batch: Batch) -> Array:
         """The records of a file's sequences, a line of JSON each."""
-        if len(decoding.paths) > 1:
-            return b"".join([encoded(record) + b"\n" for record in self.records(decoding, batch)])
-        marginals, found, chances, (probabilities,), uncertainties = self._figures(decoding)
-        labels, types = self._escaped
-        texts = Texts(
-            decoding.edges,
-            batch.origin[decoding.bounds[:-1]],
-            escaped(batch.fields(batch.first_fields[decoding.rows])),
-            labels.take(decoding.paths[0]),
-            found,
-            types.take(found[:, 2]),
-            fractions(np.concatenate([marginals, chances, probabilities, uncertainties])),
-        )
-        return json_lines(texts)
+        lines = batch.origin[decoding.bounds[:-1]]
+        tokens = quoted(batch.fields(batch.first_fields[decoding.rows]))
+        return json_lines(self._figures(decoding), lines, tokens, *self._quoted)
 
     @cached_property
-    def _escaped(self) -> list[Strings]:
-        return [escaped(to_strings(names)) for names in (self.labels, self.scheme.types)]
+    def _quoted(self) -> list[Strings]:
+        return [quoted(to_strings(names)) for names in (self.labels, self.scheme.types)]
 
-    def _figures(self, decoding: Decoding) -> _Figures:
+    def _figures(self, decoding: Decoding) -> Figures:
         best, edges = decoding.paths[0], decoding.edges
         marginals = np.minimum(decoding.marginals[np.arange(len(best)), best], 1)
         found = np.column_stack(spans(self.scheme, best, edges)).astype(np.int64, copy=False)
         chances = decoding.span_probabilities(self.scheme, found)
         # The expected share of wrong labels. A path's probability would just fall with its length.
         uncertainties = np.add.reduceat(1 - marginals, edges[:-1]) / np.diff(edges)
-        return _Figures(marginals, found, chances, decoding.probabilities(), uncertainties)
+        return Figures(
+            edges,
+            decoding.paths,
+            decoding.found,
+            marginals,
+            found,
+            chances,
+            decoding.probabilities(),
+            uncertainties,
+        )

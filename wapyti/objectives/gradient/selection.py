@@ -22,6 +22,7 @@ class DenseGradient(NamedTuple):
     tasks: Array  # task k is observations tasks[k]:tasks[k + 1]
     first_key: int  # the key of a block's first entry, less the observation
     stride: int
+    shift: int = BLOCK_BITS  # of an owner in its key; LABEL_BITS if it ends in a previous label
 
 
 class Selection:
@@ -81,7 +82,6 @@ def _choose(
 ) -> None:
     """Set a bit in `chosen` for each coordinate to emit, and count them per task."""
     keys, stride, n_bytes = kept.keys, blocks.stride, chosen.shape[1]
-    skipped = offset_of(blocks.first_key, stride)
     span = n_bytes * LANES // stride << LABEL_BITS
     for task in claim(queue):
         i = count = 0
@@ -91,7 +91,8 @@ def _choose(
                 if threshold == ALL_OTHERS:  # see `exceeds`
                     size = size + vabs(load(blocks.sums, (b, (n_bytes + j) * LANES)))
                 chosen[b, j] = greater_mask(size, threshold)
-            low = blocks.first_key + (blocks.owners[b] << BLOCK_BITS)
+            low = blocks.first_key + (blocks.owners[b] << blocks.shift)
+            skipped = offset_of(low, stride)
             if i + 64 < len(keys) and keys[i + 64] < low:
                 i = first_at_least(keys, low)
             while i < len(keys) and keys[i] < low:
@@ -124,7 +125,7 @@ def _emit(
     for task in claim(queue):
         n, wrong = starts[task], False
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
-            key, label = blocks.first_key + (blocks.owners[b] << BLOCK_BITS), 0
+            key, label = blocks.first_key + (blocks.owners[b] << blocks.shift), 0
             for j in range(chosen.shape[1]):
                 bits = np.int64(chosen[b, j])
                 if shared and bits and bits & (bits + 1) == 0 and n + LANES <= starts[task + 1]:

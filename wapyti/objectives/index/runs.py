@@ -18,10 +18,16 @@ class Runs(NamedTuple):
     cells: Array  # int32 [all tokens]: where the gold pair lies in a matrix, or -1
 
 
+def inner_tokens(corpus: Corpus) -> Array:
+    """bool [tokens]: those that open no sequence."""
+    inner = np.ones(len(corpus.gold), bool)
+    inner[corpus.bounds[:-1]] = False
+    return inner
+
+
 def make_runs(corpus: Corpus, n_ids: int, stride: int, longest_run: int) -> Runs:
     links, gold, before = corpus.links, corpus.gold, np.roll(corpus.gold, 1)
-    inner = np.diff(links.rows.starts) > 0
-    inner[corpus.bounds[:-1]] = False
+    inner = inner_tokens(corpus) & (np.diff(links.rows.starts) > 0)
     tokens = np.flatnonzero(inner).astype(np.int32)
     tokens = tokens[np.argsort(links.sets[tokens], kind="stable")]
     opens = np.diff(links.sets[tokens], prepend=-1) != 0
