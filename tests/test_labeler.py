@@ -144,3 +144,56 @@ def test_errors_name_the_place():
         hmm(weights=[1])
     with pytest.raises(ModelError, match="no weights"):
         hmm().predict([[0]])
+
+
+def mixed(x, labels, t):
+    """It takes numbers or arrays."""
+    return [(x[t] + 3 * labels[-1], 0.5 * x[t]), (sum(labels) % 11, -1.5), labels[0], 10]
+
+
+def no_rises(x, labels, t):
+    return (x[t] == 1) & (labels[0] == 2) & (labels[-1] != 1)
+
+
+@pytest.mark.parametrize("reject", [None, no_rises])
+@pytest.mark.parametrize("order", range(4))
+def test_vectorized_functions_give_the_same_model(order, reject, monkeypatch):
+    monkeypatch.setattr("wapyti.estimators.listing.CELLS_AT_ONCE", 40)
+    random = np.random.default_rng(order)
+    X = [random.integers(3, size=n) for n in (0, 1, 2, 9, 30)]
+    y = [random.integers(2, size=len(x)) for x in X]
+    options = {"n_features": 11, "n_labels": 3, "order": order, "reject": reject, "C": 1}
+    one, many = (SequenceLabeler(mixed, vectorized=v, **options).fit(X, y) for v in (False, True))
+    assert many.weights_ == pytest.approx(one.weights_)
+    assert many.predict(X) == one.predict(X) == pickle.loads(pickle.dumps(many)).predict(X)
+
+
+@pytest.mark.parametrize(
+    ("features", "message"),
+    [
+        (lambda x, labels, t: [t * 0.5], "position 0: expected integer"),
+        (lambda x, labels, t: [np.arange(7)], "position 0: expected integer"),
+        (lambda x, labels, t: t + labels[0], "position 0: .* not a list"),
+        (lambda x, labels, t: [t + labels[0]], "position 2: index 4"),
+    ],
+)
+def test_faults_of_vectorized_functions(features, message):
+    model = SequenceLabeler(features, n_features=4, n_labels=3, vectorized=True, weights=[0] * 4)
+    with pytest.raises(DataError, match=f"sequence 1, {message}"):
+        model.predict([[], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("order", range(4))
+def test_only_histories_of_legal_labellings_are_asked_for(order):
+    x, asked = [1, 0, 1, 1, 2], []
+
+    def features(x, labels, t):
+        asked.append((t, labels))
+        return ()
+
+    model = SequenceLabeler(
+        features, n_features=1, n_labels=3, order=order, reject=no_rise, weights=[0]
+    )
+    model.predict_single(x)
+    legal = {(t, y[max(0, t - order) : t + 1][::-1]) for y in totals(x, order) for t in range(5)}
+    assert sorted(asked) == sorted(legal)

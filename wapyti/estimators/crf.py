@@ -176,7 +176,8 @@ class CRF(Explainable, BaseEstimator):
             recipe = make_recipe(self.algorithm or "lbfgs", given, n_threads)
             warm = self.warm_start and hasattr(self, "model_")
             examples = Examples(self.model_.parameters if warm else None)
-            data, devel = examples.encode(X, y, sample_weight), None
+            dense = recipe.options.solver.remote  # the others read the entries themselves
+            data, devel = examples.encode(X, y, sample_weight, dense=dense), None
             if X_dev is not None and y_dev is not None:
                 devel = examples.encode(X_dev, y_dev, grow=False).corpus
             narrator = Narrator(TrainingLog(), callback=self._report)

@@ -1,8 +1,8 @@
 """A sequence labeler over the user's own feature function, as in dlib."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, InitVar, dataclass, field
-from itertools import pairwise, product
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +14,7 @@ from wapyti.compiled.rows import starts_of
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, ModelError, OptionError
 from wapyti.estimators.archive import parse_archive, write_archive
+from wapyti.estimators.listing import ArrayLister, Features, Lister, Reject
 from wapyti.estimators.margin import (
     BATCH_TOKENS,
     NONNEGATIVE,
@@ -24,7 +25,7 @@ from wapyti.estimators.margin import (
     read_weights,
 )
 from wapyti.features.memory import check_labels
-from wapyti.features.vectors import MOST_FEATURES, Collector, SparseVector, lengths_of, place_of
+from wapyti.features.vectors import MOST_FEATURES, Collector, lengths_of, place_of
 from wapyti.files import Path, read_bytes
 from wapyti.objectives.margin.hinge import Truth, decode
 from wapyti.objectives.margin.histories import (
@@ -35,8 +36,6 @@ from wapyti.objectives.margin.histories import (
 )
 from wapyti.options import checked
 
-Features = Callable[[Any, tuple[int, ...], int], SparseVector]
-Reject = Callable[[Any, tuple[int, ...], int], bool]
 Labels = Sequence[Sequence[int]]
 _SAVED = "n_features n_labels order n_nonnegative loss C epsilon max_iterations seed".split()
 
@@ -55,6 +54,8 @@ class SequenceLabeler(MarginModel):
         n_labels: The number of labels.
         order: How many earlier labels `features` sees.
         reject: Takes the same arguments, and returns True to rule that history out.
+        vectorized: Both functions get many histories at once: each label and the position are
+            integer arrays that broadcast together, as must the indices, values and verdicts.
         n_nonnegative: Training keeps this many of the first weights at 0 or above.
         loss: [n_labels], the cost of a wrong token by its gold label. All 1 by default.
         weights: [n_features], to predict without training. They may hold -inf.
@@ -68,6 +69,7 @@ class SequenceLabeler(MarginModel):
     n_labels: int
     order: int = 1
     reject: Reject | None = None
+    vectorized: bool = False
     n_nonnegative: int = 0
     loss: Sequence[float] | None = None
     weights: InitVar[ArrayLike | None] = None
@@ -138,14 +140,14 @@ class SequenceLabeler(MarginModel):
 
     @classmethod
     def load(
-        cls, path: Path, features: Features, reject: Reject | None = None
+        cls, path: Path, features: Features, reject: Reject | None = None, vectorized: bool = False
     ) -> "SequenceLabeler":
         """Read what `save` wrote, given the functions that it was trained with."""
 
         def build(rejects: bool, **options: Any) -> "SequenceLabeler":
             if rejects and reject is None:
                 raise OptionError("it was saved with a reject function, so pass that too")
-            return cls(features, reject=reject, **options)
+            return cls(features, reject=reject, vectorized=vectorized, **options)
 
         return parse_archive(read_bytes(path), path, "SequenceLabeler", build)
 
@@ -162,6 +164,7 @@ class SequenceLabeler(MarginModel):
         super()._check_options()
         if not callable(self.features) or not (self.reject is None or callable(self.reject)):
             raise OptionError("features and reject must be functions")
+        checked("vectorized", self.vectorized, bool)
         checked("n_features", self.n_features, int, f"[1, {MOST_FEATURES}]")
         checked("n_labels", self.n_labels, int, f"[1, {MOST_STATES}]")
         checked("order", self.order, int, f"[0, {MOST_STATES}]")
@@ -188,31 +191,21 @@ class SequenceLabeler(MarginModel):
     def _encode(
         self, X: Sequence[Any], offset: int = 0, weights: Array | None = None
     ) -> HistoryLayout:
-        """Call the user's functions once for every history at every position."""
+        """The features of every history at every position."""
         n_labels, order = int(self.n_labels), int(self.order)
         bounds = starts_of(lengths_of(X))
         cells = count_cells(bounds, n_labels, order)
-        histories = [
-            [labels[::-1] for labels in product(range(n_labels), repeat=size + 1)]
-            for size in range(min(order + 1, np.diff(bounds).max()))
-        ]
         collector = Collector(
             lambda cell: place_of(bounds, int(np.searchsorted(cells, cell, "right")) - 1, offset)
         )
-        features, reject, rejected = self.features, self.reject, bytearray()
-        for sequence in X:
-            for t in range(len(sequence)):
-                for labels in histories[min(t, order)]:
-                    illegal = bool(reject and reject(sequence, labels, t))
-                    rejected.append(illegal)
-                    collector.add(() if illegal else features(sequence, labels, t))
+        lister = ArrayLister if self.vectorized else Lister
+        flags = lister(self.features, self.reject, n_labels, order, collector).run(X)
         rows = collector.finish(self.n_features)
         if weights is not None and len(rows.values):
             for k in np.flatnonzero((rows.values < 0) & np.isinf(weights[rows.ids])):
                 raise collector.error_at(
                     int(k), f"feature {rows.ids[k]} is negative, its weight -inf"
                 )
-        flags = np.frombuffer(rejected, bool)
         return make_history_layout(bounds, rows, flags, n_labels, order, int(self.n_features))
 
     def _count(self, gold: Array, predicted: Array) -> Array:

@@ -1,5 +1,6 @@
 """A sequence segmenter over a window of feature vectors, as in dlib."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import InitVar, dataclass, field
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from wapyti.estimators.margin import (
     held_out_blocks,
     read_weights,
 )
+from wapyti.estimators.short_sequences import ShortSegmenter
 from wapyti.estimators.tags import OUTSIDE, Span, SpanType, Tags, read_spans, types_of
 from wapyti.estimators.windows import Window
 from wapyti.features.vectors import MOST_FEATURES, lengths_of, read_vectors
@@ -63,6 +65,7 @@ class _Fitted(NamedTuple):
     rules: Rules
     weights: Weights
     tables: Tables
+    threads: Any = None  # a threading.local, for each one's ShortSegmenter
 
 
 @dataclass(kw_only=True, eq=False)
@@ -70,7 +73,8 @@ class SequenceSegmenter(MarginModel):
     """Finds disjoint spans in sequences of feature vectors, by a structural SVM.
 
     A sequence is a [tokens, features] array, nested list or SciPy sparse matrix, or a list with a
-    dict or a list of (index, value) pairs per token. A span is (begin, end), with `end` excluded,
+    dict or a list of (index, value) pairs per token; dlib's own classes will do.
+    A span is (begin, end), with `end` excluded,
     or (begin, end, type), where the type is a str or an int.
 
     Args:
@@ -134,7 +138,7 @@ class SequenceSegmenter(MarginModel):
 
     def predict(self, X: Sequence[Any]) -> list[list[Span]]:
         """The spans of each sequence, sorted."""
-        window, tags, rules, _, tables = self._model
+        window, tags, rules, _, tables, _ = self._model
         X, team, found = list(X), Team(self.n_threads), []
         for batch in batches(lengths_of(X)):
             bounds, vectors, _ = read_vectors(X[batch], window.n_features, batch.start)
@@ -147,7 +151,14 @@ class SequenceSegmenter(MarginModel):
 
     def predict_single(self, sequence: Any) -> list[Span]:
         """The spans of one sequence, sorted."""
-        return self.predict([sequence])[0]
+        model = self._model
+        try:
+            short = model.threads.short
+        except AttributeError:
+            short = ShortSegmenter(model.window, model.tags, model.rules, model.tables)
+            model.threads.short = short
+        spans = short.segment(sequence)
+        return self.predict([sequence])[0] if spans is None else spans
 
     def evaluate(self, X: Sequence[Any], spans: Spans) -> SpanScores:
         """Precision, recall and F1 against the gold spans."""
@@ -196,7 +207,7 @@ class SequenceSegmenter(MarginModel):
 
     def _adopt(self, window: Window, tags: Tags, weights: Weights) -> None:
         tables = make_tables(weights, window.constant + 1, len(tags), Team(self.n_threads))
-        self._fitted = _Fitted(window, tags, tags.rules(), weights, tables)
+        self._fitted = _Fitted(window, tags, tags.rules(), weights, tables, threading.local())
 
     def _check_options(self) -> None:
         super()._check_options()

@@ -41,6 +41,10 @@ class Tags:
     def __len__(self) -> int:
         return len(self._kinds)
 
+    def roles(self) -> tuple[Array, Array]:
+        """For each tag, the number of its type (-1 for O), and whether it continues a span."""
+        return self._kinds, self._continues
+
     def rules(self) -> Rules:
         must_go_on = self._unfinished & self._closed
         may_go_on = self._unfinished[:, None] & (self._kinds[:, None] == self._kinds)

@@ -4,13 +4,14 @@ With F features and a window of W, feature f in slot j is observation j * F + f.
 is on at every token: its label weights are the biases and its pair weights the transitions.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.rows import NO_VALUES, Rows, starts_of
+from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.features.corpus import uniform_links
+from wapyti.lattice.dense_rows import WindowRows
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import Weights, pack, sorted_weights, unpack
 
@@ -35,19 +36,32 @@ class Window(NamedTuple):
         """How many weights a feature has in one slot."""
         return self.n_tags * (1 + self.n_tags * self.high_order)
 
-    def observe(self, bounds: Array, vectors: Rows) -> tuple[Rows, Links]:
-        """Each token's unigram and pair observations."""
-        n, lengths = int(bounds[-1]), np.diff(bounds)
-        left = np.arange(n) - self.size // 2
+    def observe(self, bounds: Array, vectors: Rows | Array) -> tuple[Rows, Links]:
+        """Each token's unigram and pair observations. Only sparse vectors are copied."""
+        n, lengths, centre = int(bounds[-1]), np.diff(bounds), self.size // 2
+        left = np.arange(n) - centre
         low = np.maximum(left, bounds[:-1].repeat(lengths))
         high = np.minimum(left + self.size, bounds[1:].repeat(lengths))
-        starts = starts_of(vectors.starts[high] - vectors.starts[low] + 1)
-        values = np.ones(starts[-1]) if len(vectors.values) else NO_VALUES
-        rows = Rows(starts, np.full(starts[-1], self.constant, np.int32), values)
-        _fill_windows(vectors, left, low, high, self.n_features, rows)
-        if self.high_order:
-            return rows, Links(rows, np.arange(n, dtype=np.int32), n)
-        return rows, uniform_links(np.array([self.constant], np.int32), n)
+        if isinstance(vectors, Rows):
+            size = (vectors.starts[high] - vectors.starts[low]).sum() + n
+            values = np.empty(size) if len(vectors.values) else NO_VALUES
+            rows: Any = Rows(np.zeros(n + 1, np.int64), np.empty(size, np.int32), values)
+            fill_windows(self, bounds, vectors, rows)
+        else:
+            filled = np.stack([low - left, high - left], 1, dtype=np.int32)
+            columns = np.arange(self.constant, dtype=np.int32)
+            rows = WindowRows(*self._constants(n).rows, vectors, columns, filled, centre)
+        return rows, self.links(rows)
+
+    def links(self, rows: Rows) -> Links:
+        """The pair observations of the tokens that have these unigram ones."""
+        n = len(rows.starts) - 1
+        return (
+            Links(rows, np.arange(n, dtype=np.int32), n) if self.high_order else self._constants(n)
+        )
+
+    def _constants(self, n: int) -> Links:
+        return uniform_links(np.array([self.constant], np.int32), n)
 
     # dlib's layout: per slot, F weights for each tag and then for each (current, previous) pair;
     # after the slots, the transitions by (previous, current), and last the biases.
@@ -74,15 +88,19 @@ class Window(NamedTuple):
 
 
 @kernel
-def _fill_windows(
-    vectors: Rows, left: Array, low: Array, high: Array, width: int, out: Rows
-) -> None:
-    """Token t takes the vectors low[t]:high[t]; its slot 0 is at left[t]. Its last entry stays."""
-    for t in range(len(left)):
-        at = out.starts[t]
-        for source in range(low[t], high[t]):
-            for k in range(vectors.starts[source], vectors.starts[source + 1]):
-                out.ids[at] = (source - left[t]) * width + vectors.ids[k]
-                if len(out.values):
-                    out.values[at] = vectors.values[k]
-                at += 1
+def fill_windows(window: Window, bounds: Array, vectors: Rows, out: Rows) -> None:
+    """Each token's row is the constant, and then the entries of the vectors around it."""
+    size, width, at = window.size, window.n_features, 0
+    for s in range(len(bounds) - 1):
+        for t in range(bounds[s], bounds[s + 1]):
+            left, out.ids[at] = t - size // 2, size * width
+            if len(out.values):
+                out.values[at] = 1.0
+            at += 1
+            for source in range(max(left, bounds[s]), min(left + size, bounds[s + 1])):
+                for k in range(vectors.starts[source], vectors.starts[source + 1]):
+                    out.ids[at] = (source - left) * width + vectors.ids[k]
+                    if len(out.values):
+                        out.values[at] = vectors.values[k]
+                    at += 1
+            out.starts[t + 1] = at

@@ -1,14 +1,16 @@
 """CRFsuite's input, encoded: per token a dict of features, or a list of their names."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, stack_rows, starts_of
+from wapyti.compiled.rows import NO_VALUES, Rows, starts_of
+from wapyti.errors import DataError
 from wapyti.features.corpus import UNKNOWN, Corpus, uniform_links
+from wapyti.features.dense_columns import RowStore
 from wapyti.features.encoder import TRANSITIONS
 from wapyti.features.plain import plain_sequence
 from wapyti.features.vocabulary import Vocabulary
@@ -16,6 +18,7 @@ from wapyti.features.walker import FULL, ODD, Items, make_items, walk
 
 Token = Mapping[str, Any] | Sequence[str] | Array
 SEQUENCES_AT_ONCE = 64  # taken from an iterator, and so alive at one time
+PIECE = 512  # tokens of a longer sequence that are read at a time, since their names take room
 ROOM = 1 << 10  # items at first
 
 
@@ -45,18 +48,23 @@ class AttributeReader:
                 self.items = make_items(4 * len(self.items.values))
 
 
-def encode(sequences: Iterable[Iterable[Token]], observations: Vocabulary, grow: bool) -> Encoded:
-    """The sequences that are not empty, without labels. Attribute `a` is the observation `ua`."""
-    lengths, unigrams, mentions = [np.empty(0, np.int64)], [], []
-    for items, n in _walks(iter(sequences)):
-        lengths.append(items.bounds[1 : n + 1] - items.bounds[:n])
+def encode(
+    sequences: Iterable[Iterable[Token]], observations: Vocabulary, grow: bool, dense: bool = False
+) -> Encoded:
+    """The sequences that are not empty, without labels. Attribute `a` is the observation `ua`.
+
+    With `dense`, the rows may be DenseRows.
+    """
+    lengths, store = [np.empty(0, np.int64)], RowStore(dense)
+    for items, n, continued in _walks(iter(sequences)):
+        if continued:
+            lengths[-1] += items.bounds[1]
+        else:
+            lengths.append(items.bounds[1 : n + 1] - items.bounds[:n])
         named, used = _number(items, items.bounds[n], observations, grow)
-        unigrams.append(used)
-        mentions.append(named)
-    every = np.concatenate(lengths)
-    bounds, rows = starts_of(every[every > 0]), stack_rows(unigrams or [empty_rows(0)])
-    corpus = unlabelled(bounds, rows, observations, grow)
-    return Encoded(corpus, stack_rows(mentions) if grow and mentions else rows)
+        store.add(used, named if grow else used)
+    every, (rows, mentions) = np.concatenate(lengths), store.finish()
+    return Encoded(unlabelled(starts_of(every[every > 0]), rows, observations, grow), mentions)
 
 
 def unlabelled(bounds: Array, rows: Rows, observations: Vocabulary, grow: bool) -> Corpus:
@@ -67,18 +75,41 @@ def unlabelled(bounds: Array, rows: Rows, observations: Vocabulary, grow: bool) 
     )
 
 
-def _walks(sequences: Iterator[Any]) -> Iterator[tuple[Items, int]]:
-    """Items, valid until the next, and the number of sequences that they hold."""
+def _walks(sequences: Iterator[Any]) -> Iterator[tuple[Items, int, bool]]:
+    """Items, valid until the next; their number of sequences; and if they continue the last."""
     reader, number = AttributeReader(), 0
-    while some := list(islice(sequences, SEQUENCES_AT_ONCE)):
-        if number == 0 and len(some) > 1:
-            reader.items = make_items(ROOM * len(some) // 2)
-        first = 0
-        while first < len(some):
-            n = reader.read(some, first, number)
-            yield reader.items, n
-            first += n
-        number += len(some)
+    for long, alike in groupby(sequences, _is_long):
+        while some := list(islice(alike, 1 if long else SEQUENCES_AT_ONCE)):
+            if number == 0 and len(some) > 1:
+                reader.items = make_items(ROOM * len(some) // 2)
+            if long:
+                yield from _walk_pieces(reader, some[0], number)
+            first = 0
+            while first < len(some) and not long:
+                n = reader.read(some, first, number)
+                yield reader.items, n, False
+                first += n
+            number += len(some)
+            del some  # before the next ones are made
+
+
+def _is_long(tokens: Any) -> bool:
+    sliced = isinstance(tokens, list | tuple) or (isinstance(tokens, np.ndarray) and tokens.ndim)
+    return bool(sliced) and len(tokens) > PIECE
+
+
+def _walk_pieces(
+    reader: AttributeReader, tokens: Any, number: int
+) -> Iterator[tuple[Items, int, bool]]:
+    for first in range(0, len(tokens), PIECE):
+        try:
+            reader.read([tokens[first : first + PIECE]], 0, number)
+        except DataError:
+            break
+        yield reader.items, 1, first > 0
+    else:
+        return
+    plain_sequence(tokens, number)  # it raises the error, with the position in the whole
 
 
 def _number(items: Items, n_tokens: int, observations: Vocabulary, grow: bool) -> tuple[Rows, Rows]:

@@ -1,8 +1,11 @@
-"""Users' feature vectors, dense or sparse, checked and turned into `Rows`."""
+"""Users' feature vectors, dense or sparse, checked and turned into a matrix or `Rows`."""
 
 from array import array
+from bisect import bisect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from numbers import Real
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,23 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, Rows, starts_of
 from wapyti.errors import DataError
+from wapyti.features.vector_readers import (
+    DECLINED,
+    dlib_bytes,
+    dlib_class,
+    read_dlib,
+    read_entries,
+    read_lists,
+    read_matrix,
+)
+from wapyti.features.walker import CLASSES
 from wapyti.limits import VALUE
 
 MOST_FEATURES = (1 << 31) - 1
+ENTRIES_AT_ONCE = 1 << 9  # more Python objects than this would wake the garbage collector
+LEAST_DENSITY = 1 / 3  # with fewer values that are not 0, entries are quicker than a matrix
 SparseVector = Mapping[int, float] | Iterable[int | tuple[int, float]]
+_PLAIN = {list, tuple, GeneratorType}
 
 
 class Collector:
@@ -23,20 +39,44 @@ class Collector:
         self._place = place
         self._starts, self._ids, self._values = array("q", [0]), array("q"), array("d")
 
-    def add(self, vector: Any) -> None:
-        """A mapping, or indices and (index, value) pairs. A bare index has the value 1."""
+    def extend(self, vectors: Iterable[Any]) -> None:
+        """Each is a mapping, or indices and (index, value) pairs. A bare index has the value 1."""
+        entries: list[Any] = []
+        done, note_end = len(self._ids), self._starts.append
+        for vector in vectors:
+            try:
+                entries.extend(vector if type(vector) in _PLAIN else _entries_of(vector))
+            except (TypeError, ValueError, OverflowError) as error:
+                self._convert(entries)  # an earlier fault comes first
+                raise self.malformed(error) from error
+            note_end(done + len(entries))
+            if len(entries) > ENTRIES_AT_ONCE:
+                self._convert(entries)
+                done, entries = len(self._ids), []
+        self._convert(entries)
+
+    def _convert(self, entries: list[Any]) -> None:
         ids, values = self._ids, self._values
+        room = _room(0, len(entries))
+        if read_entries(id(entries), MOST_FEATURES, CLASSES, room) != DECLINED:
+            ids.frombytes(room.ids.astype(np.int64).tobytes())
+            values.frombytes(room.values.tobytes())
+            return
         try:
-            for entry in vector.items() if hasattr(vector, "items") else vector:
+            for entry in entries:
+                if hasattr(entry, "second"):  # dlib's pair
+                    entry = entry.first, entry.second
                 index, value = entry if isinstance(entry, (tuple, list)) else (entry, 1.0)
                 ids.append(index)
                 values.append(value)
         except (TypeError, ValueError, OverflowError) as error:
-            raise DataError(
-                f"{self._place(len(self._starts) - 1)}: expected integer indices or "
-                f"(index, value) pairs ({error})"
-            ) from error
-        self._starts.append(len(ids))
+            raise self.malformed(error, bisect(self._starts, len(values)) - 1) from error
+
+    def malformed(self, error: Exception, vector: int | None = None) -> DataError:
+        """For that vector, or the next one."""
+        vector = len(self._starts) - 1 if vector is None else vector
+        expected = "expected integer indices or (index, value) pairs"
+        return DataError(f"{self._place(vector)}: {expected} ({error})")
 
     def add_rows(self, starts: Array, ids: Array, values: Array) -> None:
         self._starts.frombytes((starts[1:].astype(np.int64) + len(self._ids)).tobytes())
@@ -50,12 +90,29 @@ class Collector:
                 int(k), f"index {ids[k]} is out of range for n_features={n_features}"
             )
         for k in np.flatnonzero(~(np.abs(values) <= VALUE)):
-            raise self.error_at(int(k), f"feature {ids[k]} is {values[k]}, not within +-{VALUE:g}")
+            raise self.error_at(int(k), _too_large(ids[k], values[k]))
         return Rows(starts, ids.astype(np.int32), NO_VALUES if (values == 1).all() else values)
 
     def error_at(self, entry: int, problem: str) -> DataError:
-        vector = int(np.searchsorted(self._starts, entry, "right")) - 1
+        vector = bisect(self._starts, entry) - 1
         return DataError(f"{self._place(vector)}: {problem}")
+
+
+def _entries_of(vector: Any) -> Any:
+    if hasattr(vector, "items"):
+        return vector.items()
+    if name := dlib_class(vector):  # by position, since the end of a loop costs a C++ exception
+        items = map(vector.__getitem__, range(len(vector)))
+        return enumerate(items) if name == "vector" else items
+    return vector
+
+
+def _room(n_rows: int, n: int) -> Rows:
+    return Rows(np.zeros(n_rows + 1, np.int64), np.empty(n, np.int32), np.empty(n))
+
+
+def _too_large(index: Any, value: Any) -> str:
+    return f"feature {index} is {float(value)}, not within +-{VALUE:g}"
 
 
 def place_of(bounds: Array, token: int, offset: int = 0) -> str:
@@ -73,27 +130,90 @@ def lengths_of(sequences: Sequence[Any]) -> list[int]:
     return lengths
 
 
+def read_short(sequence: Any, width: int, room: Rows) -> int:
+    """Fill `room` as `read_vectors` would. Returns the number of tokens, or DECLINED."""
+    kind = type(sequence)
+    if kind is np.ndarray:
+        if sequence.shape[1:] != (width,) or sequence.dtype.kind not in "biuf":
+            return DECLINED
+        return read_matrix(np.ascontiguousarray(sequence, float), room)
+    if kind is list:
+        return read_lists(id(sequence), width, CLASSES, room)
+    if (name := dlib_class(sequence)) in ("vectors", "sparse_vectors"):
+        return read_dlib(dlib_bytes(sequence), name != "vectors", width, room)
+    return DECLINED
+
+
 def read_vectors(
     sequences: Sequence[Any], n_features: int | None, offset: int = 0
-) -> tuple[Array, Rows, int]:
-    """The sequences' bounds, a row per token, and the number of features, found if not given."""
-    bounds = starts_of(lengths_of(sequences))
-    collector = Collector(lambda token: place_of(bounds, token, offset))
+) -> tuple[Array, Rows | Array, int]:
+    """The sequences' bounds, a row per token, and the number of features, found if not given.
+
+    The rows are a float matrix if all came dense and many of their values are not 0.
+    """
+    bounds, parts = starts_of(lengths_of(sequences)), []
+    place = partial(place_of, bounds, offset=offset)
     for s, sequence in enumerate(sequences):
         if bounds[s] == bounds[s + 1]:
             continue
-        if hasattr(sequence, "tocsr") or _is_dense(sequence):
-            width = _add_matrix(collector, sequence, offset + s)
+        parts.append(_from_dlib(sequence) if dlib_class(sequence) else sequence)
+        if hasattr(sequence, "tocsr") or (not isinstance(parts[-1], Rows) and _is_dense(parts[-1])):
+            parts[-1] = _matrix(parts[-1], offset + s)
+            width = parts[-1].shape[1]
             n_features = width if n_features is None else n_features
             if width != n_features:
                 raise DataError(
                     f"sequence {offset + s}, position 0: got {width} features, not {n_features}"
                 )
-        else:
-            for vector in sequence:
-                collector.add(vector)
+    if n_features and parts and all(map(_is_matrix, parts)):
+        if sum(map(np.count_nonzero, parts)) >= LEAST_DENSITY * bounds[-1] * n_features:
+            return bounds, _stacked(parts, place), n_features
+    collector = Collector(place)
+    for part in parts:
+        _collect(part, collector)
     rows = collector.finish(MOST_FEATURES if n_features is None else n_features)
     return bounds, rows, int(rows.ids.max(initial=-1)) + 1 if n_features is None else n_features
+
+
+def _is_matrix(part: Any) -> bool:
+    return isinstance(part, np.ndarray) and part.dtype != object
+
+
+def _from_dlib(sequence: Any) -> Any:
+    """A matrix or `Rows`; or the sequence itself, if it is faulty."""
+    if (name := dlib_class(sequence)) not in ("vectors", "sparse_vectors"):
+        return sequence
+    data, sparse = dlib_bytes(sequence), name != "vectors"
+    width = MOST_FEATURES if sparse else len(sequence[0])
+    room = _room(len(sequence), len(data) // 4)
+    if read_dlib(data, sparse, width, room) == DECLINED:
+        return sequence
+    ids, values = room.ids[: room.starts[-1]].copy(), room.values[: room.starts[-1]].copy()
+    return Rows(room.starts, ids, values) if sparse else values.reshape(len(sequence), width)
+
+
+def _stacked(matrices: list[Array], place: Callable[[int], str]) -> Array:
+    single = all(np.can_cast(matrix.dtype, np.float32) for matrix in matrices)
+    shape = sum(map(len, matrices)), matrices[0].shape[1]
+    whole = np.concatenate(matrices, out=np.empty(shape, np.float32 if single else float))
+    if not -VALUE <= whole.min() <= whole.max() <= VALUE:
+        token, index = np.argwhere(~(np.abs(whole) <= VALUE))[0]
+        raise DataError(f"{place(token)}: {_too_large(index, whole[token, index])}")
+    return whole
+
+
+def _collect(part: Any, collector: Collector) -> None:
+    if isinstance(part, Rows):
+        collector.add_rows(*part)
+    elif hasattr(part, "tocsr"):
+        collector.add_rows(part.indptr, part.indices[: part.nnz], part.data[: part.nnz])
+    elif _is_matrix(part):
+        tokens, ids = np.nonzero(part)
+        collector.add_rows(
+            np.searchsorted(tokens, np.arange(len(part) + 1)), ids, part[tokens, ids]
+        )
+    else:
+        collector.extend(part)
 
 
 def _is_dense(sequence: Any) -> bool:
@@ -108,23 +228,18 @@ def _is_dense(sequence: Any) -> bool:
     return False
 
 
-def _add_matrix(collector: Collector, sequence: Any, s: int) -> int:
-    """Returns its width."""
+def _matrix(sequence: Any, s: int) -> Any:
+    """An array of numbers, not copied if it is one, or a CSR matrix."""
     if hasattr(sequence, "tocsr") and sequence.ndim == 2:
-        sparse = sequence.tocsr()
-        collector.add_rows(sparse.indptr, sparse.indices[: sparse.nnz], sparse.data[: sparse.nnz])
-        return sparse.shape[1]
+        return sequence.tocsr()
     try:
-        matrix = np.asarray(sequence, np.float64)
-    except (TypeError, ValueError):
+        plain = isinstance(sequence, np.ndarray) and sequence.dtype.kind in "biuf"
+        matrix = np.asarray(sequence, None if plain else np.float64)
+    except (TypeError, ValueError, OverflowError):
         raise _row_error(sequence, s) from None
     if matrix.ndim != 2:
         raise DataError(f"sequence {s}: expected shape (tokens, features), not {matrix.shape}")
-    tokens, ids = np.nonzero(matrix)
-    collector.add_rows(
-        np.searchsorted(tokens, np.arange(len(matrix) + 1)), ids, matrix[tokens, ids]
-    )
-    return matrix.shape[1]
+    return matrix
 
 
 def _row_error(sequence: Any, s: int) -> DataError:
@@ -135,6 +250,6 @@ def _row_error(sequence: Any, s: int) -> DataError:
             width = len(row) if width is None else width
             if np.asarray(row, np.float64).shape != (width,):
                 raise ValueError(f"expected {width} numbers, as at position 0")
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             return DataError(f"sequence {s}, position {t}: {error}")
     return DataError(f"sequence {s}: expected a matrix of numbers")

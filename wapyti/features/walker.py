@@ -47,7 +47,7 @@ _KINDS: dict[type, int] = {  # the commonest first
     **{np.float32: NUMBER, np.float64: NUMBER, np.ndarray: VECTOR, tuple: TUPLE, bytes: BYTES},
     **{np.bool_: NUMBER, np.int64: NUMBER, np.int32: NUMBER, np.str_: STR, defaultdict: DICT},
 }
-_CLASSES = np.array([(id(kind), code) for kind, code in _KINDS.items()], np.int64)
+CLASSES = np.array([(id(kind), code) for kind, code in _KINDS.items()], np.int64)
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -79,7 +79,7 @@ def make_items(room: int) -> Items:
         values=np.empty(room),
         numeric=np.empty(room, bool),
         prefix=np.full(room + SLACK, UNIGRAM, np.uint8),
-        classes=_CLASSES,
+        classes=CLASSES,
         singles=np.empty(0, _SINGLE),
         single=id(_SINGLE),
         double=id(_DOUBLE),
@@ -92,14 +92,14 @@ def walk(sequences: int, first: int, out: Items) -> tuple[int, int]:
     n_tokens = n_items = 0
     for s in range(PyList_Size(sequences) - first):
         tokens = PyList_GetItem(sequences, first + s)
-        kind = _kind_of(tokens, out.classes)
+        kind = kind_of(tokens, out.classes)
         if kind != LIST and kind != TUPLE:
             return s, ODD
-        length = _length(tokens, kind)
+        length = length_of(tokens, kind)
         if s + 1 >= len(out.bounds) or n_tokens + length >= len(out.starts):
             return s, FULL
         for t in range(length):
-            n_items = _read_token(_item(tokens, kind, t), n_items, out)
+            n_items = _read_token(item_of(tokens, kind, t), n_items, out)
             if n_items < 0:
                 PyErr_Clear()
                 return s, n_items
@@ -114,7 +114,7 @@ def _read_token(token: int, n: int, out: Items) -> int:
     """Add its items after the first n. Returns their new number, or FULL or ODD."""
     stack = local_words()  # for each open container: it, its kind, its prefix's end, a position
     found = stack[4 * NESTING :]  # where CPython leaves a key, a value and a text's length
-    stack[0], stack[1], stack[2], stack[3], top = token, _kind_of(token, out.classes), 1, 0, 0
+    stack[0], stack[1], stack[2], stack[3], top = token, kind_of(token, out.classes), 1, 0, 0
     if not DICT <= stack[1] <= VECTOR:
         return ODD
     while top >= 0 and n >= 0:
@@ -126,13 +126,13 @@ def _read_token(token: int, n: int, out: Items) -> int:
             at = address_of(found)
             more = PyDict_Next(container, address_of(stack) + 8 * (top + 3), at, at + 8) != 0
         else:
-            more, stack[top + 3] = position < _length(container, kind), position + 1
-            found[0] = _item(container, kind, position) if more else 0
+            more, stack[top + 3] = position < length_of(container, kind), position + 1
+            found[0] = item_of(container, kind, position) if more else 0
         if not more:
             top -= 4
             continue
         key, value = found[0], found[1]
-        inner = _kind_of(value, out.classes) if kind == DICT else STR
+        inner = kind_of(value, out.classes) if kind == DICT else STR
         if DICT <= inner <= VECTOR:
             end = _put_text(out.prefix, end, key, out.classes, found)
             if end < 0 or top + 4 == 4 * NESTING:
@@ -193,7 +193,7 @@ def _put_text(out: Array, at: int, text: int, classes: Array, found: Array) -> i
     """Write a str or bytes to out[at:], and return where it ends, or FULL or ODD."""
     if at < 0:
         return at
-    kind, data = _kind_of(text, classes), 0
+    kind, data = kind_of(text, classes), 0
     if kind == STR:
         data = PyUnicode_AsUTF8AndSize(text, address_of(found) + 16)
     elif kind == BYTES:
@@ -207,7 +207,7 @@ def _put_text(out: Array, at: int, text: int, classes: Array, found: Array) -> i
 
 
 @inline
-def _kind_of(value: int, classes: Array) -> int:
+def kind_of(value: int, classes: Array) -> int:
     for i in range(len(classes)):
         if classes[i, 0] == words_at(value)[CLASS_WORD]:
             return classes[i, 1]
@@ -215,10 +215,10 @@ def _kind_of(value: int, classes: Array) -> int:
 
 
 @inline
-def _length(items: int, kind: int) -> int:
+def length_of(items: int, kind: int) -> int:
     return PyList_Size(items) if kind == LIST else PyTuple_Size(items)
 
 
 @inline
-def _item(items: int, kind: int, i: int) -> int:
+def item_of(items: int, kind: int, i: int) -> int:
     return PyList_GetItem(items, i) if kind == LIST else PyTuple_GetItem(items, i)

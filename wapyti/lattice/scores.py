@@ -23,6 +23,7 @@ from wapyti.compiled.simd import (
     vmax,
     vmin,
 )
+from wapyti.lattice.dense_rows import add_dense_scores
 from wapyti.lattice.table import NARROW, Table, add_blocks
 
 
@@ -66,6 +67,7 @@ def score_unigrams(scores: Array, blank: Array, table: Table, rows: Rows, first:
         for c in range(0, len(blank), LANES):
             store(scores, (t, c), load(blank, c))
         add_blocks(scores[t], table, rows, first + t)
+    add_dense_scores(rows, scores, table, first)
 
 
 @inline

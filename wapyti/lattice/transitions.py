@@ -11,6 +11,7 @@ from wapyti.compiled.jit import Array, helper, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.scalar import flatten, prefetch
 from wapyti.compiled.simd import LANES, aligned, load, store, vexp
+from wapyti.lattice.dense_rows import add_dense_pairs
 from wapyti.lattice.scores import fill, row_max, row_min
 from wapyti.lattice.sparse import SparseSteps, sparse_steps
 from wapyti.lattice.table import Table, add_columns
@@ -151,6 +152,7 @@ def _build(transitions: Transitions, token: int, slot: int) -> None:
     else:
         fill(logs, 0.0)
     add_columns(logs, transitions.table, links.rows, token, 0)
+    add_dense_pairs(links.rows, logs, transitions.table, token)
     if transitions.has_exps:
         exps = flatten(transitions.exps[slot][: transitions.n_labels])
         shift = transitions.shifts[links.sets[token]] = row_max(logs)

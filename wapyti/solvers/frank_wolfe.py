@@ -110,7 +110,8 @@ def minimise(
     tied = np.flatnonzero(paces < 1)
     anchors = np.zeros(len(tied))
     touched = np.empty(2 * layout.most_features(), np.int64)
-    change = Change(np.zeros(n_weights), touched, np.empty(len(touched)), np.zeros(1, np.int64))
+    used, listed = np.zeros(1, np.int64), np.zeros(n_weights * layout.has_columns(), bool)
+    change = Change(np.zeros(n_weights), touched, np.empty(len(touched)), used, listed)
     support = _all_on_gold(layout.bounds, truth.path, costs)
     tasks = split_by_cost(layout.bounds, TOKENS_PER_TASK)
     stepping = layout.workspace(weights)
@@ -140,9 +141,10 @@ def is_solved(last: Round, c: float, epsilon: float) -> bool:
 def _paces(layout: Layout) -> Array:
     """float64 [weights], or empty if no value is large."""
     sizes = (max(r.values.max(initial=0), -r.values.min(initial=0)) for r in layout.entries())
-    if max(sizes) <= LARGE:
+    if max(sizes) <= LARGE and not layout.has_columns():
         return NO_VALUES
-    return paces_of(layout.largest_values())
+    paces = paces_of(layout.largest_values())
+    return paces if (paces < 1).any() else NO_VALUES
 
 
 def _move_anchors(point: Point, tied: Array, anchors: Array, mean: Array) -> float:
@@ -262,6 +264,8 @@ def _move(point: Point, change: Change, slope: float, most: float, elapsed: floa
         if not (bounded and point.nonnegative[j]) or point.free[j] + max(0.0, most * move) > 0:
             bend += d[j] * move
         change.values[k], d[j] = move, 0.0  # so that a repeated index counts once
+        if len(change.listed):
+            change.listed[j] = False
     step = slope / bend if slope < most * bend else most
     for k in range(len(touched)):
         j, amount = touched[k], step * change.values[k]

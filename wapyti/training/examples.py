@@ -1,5 +1,6 @@
 """Training on CRFsuite's kind of input: tokens that are dicts of features, or lists of them."""
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -45,28 +46,35 @@ class Examples:
         return self._start._replace(labels=labels, observations=self._observations.strings)
 
     def encode(
-        self, X: Sequences, y: Labels, weights: Sequence[float] | None = None, grow: bool = True
+        self,
+        X: Sequences,
+        y: Labels,
+        weights: Sequence[float] | None = None,
+        grow: bool = True,
+        dense: bool = False,
     ) -> Encoded:
-        """X and y are read once, in step. Without `grow` nothing new is numbered."""
+        """X and y are read once, in step. Without `grow` nothing new is numbered.
+
+        `dense` keeps dense columns dense, for a solver that needs only an Objective.
+        """
         shares = None if weights is None else sample_weights(weights)
-        names: list[str] = []
+        ids, gold = self._labels if grow else self._labels.copy(), array("i")
         kept: list[bool] = []
 
         def sequences() -> Iterator[Any]:
             for number, (tokens, labels) in enumerate(aligned(X, y)):
                 absent = shares is not None and shares[number : number + 1].sum() < NEGLIGIBLE
                 kept.append(bool(labels) and not absent)
-                names.extend(() if absent else labels)
+                if not absent:
+                    for name in () if ids.keys() >= set(labels) else labels:
+                        ids.setdefault(name, len(ids) if grow else FOREIGN)
+                    gold.extend(map(ids.__getitem__, labels))
                 yield () if absent else tokens  # later ones keep their numbers
 
-        corpus, mentions = encode(sequences(), self._observations, grow)
+        corpus, mentions = encode(sequences(), self._observations, grow, dense)
         if shares is not None:
             corpus = corpus._replace(importance=sample_weights(shares, len(kept))[kept])
-        ids = self._labels if grow else self._labels.copy()
-        for name in dict.fromkeys(names):
-            ids.setdefault(name, len(ids) if grow else FOREIGN)
-        gold = np.fromiter(map(ids.__getitem__, names), np.int32, len(names))
-        return Encoded(corpus._replace(gold=gold), mentions)
+        return Encoded(corpus._replace(gold=np.array(gold, np.int32)), mentions)
 
     def prepare(self, data: Encoded, recipe: Recipe, errors: bool) -> tuple[Run, int]:
         """The run, and how many weights it may set. See `assemble` for `errors`."""

@@ -9,15 +9,17 @@ from itertools import pairwise
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import Rows, take_rows, transpose
+from wapyti.compiled.rows import NO_VALUES, Rows, stack_rows, take_rows, transpose
 from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.sweeps import ROWS_AHEAD, add_moments
 from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
+from wapyti.lattice.dense_rows import DenseRows
 from wapyti.lattice.scores import fill
 from wapyti.limits import TOKENS
 from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS
+from wapyti.objectives.gradient.dense_columns import sum_columns
 from wapyti.objectives.gradient.residuals import Residuals
 from wapyti.objectives.gradient.screening import add_bundles, screen
 from wapyti.objectives.gradient.selection import DenseGradient, Selection
@@ -37,9 +39,14 @@ class UnigramGradient:
     ) -> None:
         self.residuals, self.heaviest = residuals, heaviest
         self.stride = residuals.unigrams.shape[1]
-        tokens = transpose(rows, n_observations + len(members.starts) - 1)
+        tokens = transpose(Rows(*rows[:3]), n_observations + len(members.starts) - 1)
         self.sublists = split_lists(tokens, members, n_observations, residuals.unigrams)
-        self.index = TokenIndex(tokens, self.sublists.members, n_observations, self.stride, 0)
+        members = self.sublists.members
+        self._matrix = rows.matrix if isinstance(rows, DenseRows) else None
+        if isinstance(rows, DenseRows):  # each column is like one more sublist
+            each = Rows(np.arange(len(rows.columns) + 1), rows.columns, NO_VALUES)
+            members = stack_rows([members, each])
+        self.index = TokenIndex(tokens, members, n_observations, self.stride, 0)
 
     @cached_property
     def _everyone(self) -> Array:
@@ -52,6 +59,9 @@ class UnigramGradient:
         else:
             owners, tasks = screen(index, self.residuals.miss, out.kept, out.threshold, team)
         sums = self._sum_sublists(owners if out.threshold == NO_OTHERS else None, team)
+        if self._matrix is not None:
+            columns = sum_columns(self._matrix, self.residuals.unigrams, 1 / self.heaviest, team)
+            sums = np.concatenate([sums, columns])
         most = BYTES_PER_THREAD * team.size / (8 * self.stride)
         for first, last in pairwise(split_by_cost(tasks, most).tolist()):
             low, high, bounds = tasks[first], tasks[last], tasks[first : last + 1]
@@ -67,6 +77,7 @@ class UnigramGradient:
         if owners is None:
             return self._sum(tokens, TOKENS, np.arange(0, len(tokens.starts), 2), tasks, team).sums
         used = np.flatnonzero(np.bincount(take_rows(self.index.holders, owners).ids))
+        used = used[used < len(tokens.starts) // 2]
         sums = aligned(len(tokens.starts) // 2, 2 * self.stride, np.float32)
         sums[used] = self._sum(tokens, TOKENS, 2 * used, np.searchsorted(used, tasks), team).sums
         return sums

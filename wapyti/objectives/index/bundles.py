@@ -14,6 +14,7 @@ from wapyti.compiled.jit import Array, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, stack_rows
 from wapyti.compiled.threads import Team
 from wapyti.features.vocabulary import number_rows
+from wapyti.lattice.dense_rows import DenseRows
 from wapyti.objectives.index.grouping import entry_at, group_places
 
 MOST_PLACES = 256
@@ -27,6 +28,9 @@ class Bundled(NamedTuple):
 
 def bundle(rows: Rows, n_observations: int, most: int, team: Team) -> Bundled:
     """At most `most` bundles, those that save the most."""
+    if isinstance(rows, DenseRows):
+        sparse, shared = bundle(Rows(*rows[:3]), n_observations, most, team)
+        return Bundled(DenseRows(*sparse, rows.matrix, rows.columns), shared)
     n_places = int(min(np.diff(rows.starts).max(initial=0), MOST_PLACES))
     if n_places < 3 or (rows.values != 1).any():
         return Bundled(rows, empty_rows(0))

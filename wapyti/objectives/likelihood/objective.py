@@ -94,7 +94,7 @@ class Likelihood:
         self.blank = blank_row(n_labels, np.float32)
         self.heaviest = float(corpus.shares.max(initial=0)) or 1.0
         rows, self.scales = (corpus.unigrams, corpus.links.rows), UNSCALED
-        if any(len(part.values) for part in rows):
+        if any(len(part.values) or not isinstance(part, Rows) for part in rows):
             self.scales = scales_of(largest_values(rows, n_observations))
         self._n_known = int((corpus.gold != UNKNOWN).sum())
         partly_known = not local and self._n_known < len(corpus.gold)

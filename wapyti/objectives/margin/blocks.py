@@ -4,21 +4,22 @@ The weight vector is the dense blocks of the two scoring tables, end to end, so 
 solver is seen by the next search with no copying.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper, inline
+from wapyti.compiled.jit import Array, by_type, helper, inline
 from wapyti.compiled.rows import NO_VALUES, Rows, value_of
 from wapyti.compiled.simd import padded
 from wapyti.lattice.dense import number_slots, sparse_weights
+from wapyti.lattice.dense_rows import WindowRows, window_of
 from wapyti.lattice.rules import Rules
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, Tables
 from wapyti.lattice.transitions import Links
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.index.scales import largest_values
-from wapyti.objectives.margin.workspace import Change, Workspace, add_to, make_workspace
+from wapyti.objectives.margin.workspace import Change, Workspace, add_once, add_to, make_workspace
 
 ROUNDING = 1e-13  # steps that cancel leave this share of the largest weight behind
 
@@ -38,7 +39,10 @@ class BlockLayout(NamedTuple):
     def most_features(self) -> int:
         """A bound on the entries that one path adds to a `Change`."""
         entries = self.unigrams.starts[self.bounds] + self.links.rows.starts[self.bounds]
-        return int(np.diff(entries).max(initial=0))
+        return int(np.diff(entries).max(initial=0)) + self.n_weights * self.has_columns()
+
+    def has_columns(self) -> bool:
+        return isinstance(self.unigrams, WindowRows)
 
     def workspace(self, weights: Array | Tables) -> Workspace:
         """To score with a live weight vector, or with the tables of a finished model."""
@@ -86,8 +90,8 @@ def make_block_layout(
 ) -> BlockLayout:
     """Give a block to each observation that occurs. With none to give, this only decodes."""
     blank, stride = blank_row(n_labels, np.float64), padded(n_labels)
-    unigram_slots, n_unigrams = number_slots(n_observations, unigrams.ids)
-    pair_slots, n_pairs = number_slots(n_observations, links.rows.ids)
+    unigram_slots, n_unigrams = number_slots(n_observations, *_observations(unigrams))
+    pair_slots, n_pairs = number_slots(n_observations, *_observations(links.rows))
     first_pair = (n_unigrams + 1) * stride
     n_weights = first_pair + (n_pairs + 1) * n_labels * stride
     rules = rules or Rules(blank, NO_VALUES, blank)
@@ -105,6 +109,10 @@ def make_block_layout(
     )
 
 
+def _observations(rows: Rows | WindowRows) -> list[Array]:
+    return [rows.ids] if isinstance(rows, Rows) else [rows.ids, rows.columns]
+
+
 @helper
 def score_blocks(layout: BlockLayout, source: Table, scores: Array, first: int) -> None:
     score_unigrams(scores, layout.blank, source, layout.unigrams, first)
@@ -117,11 +125,32 @@ def score_blocks(layout: BlockLayout, source: Table, scores: Array, first: int) 
 def add_block_features(
     layout: BlockLayout, change: Change, token: int, previous: int, label: int, sign: float
 ) -> None:
-    stride, rows = len(layout.blank), layout.unigrams
-    for k in range(rows.starts[token], rows.starts[token + 1]):
-        add_to(change, layout.unigram_slots[rows.ids[k]] * stride + label, sign * value_of(rows, k))
+    stride = len(layout.blank)
+    _add_row(layout.unigrams, token, change, layout.unigram_slots, stride, label, sign)
     if previous >= 0:
-        rows = layout.links.rows
-        for k in range(rows.starts[token], rows.starts[token + 1]):
-            row = layout.pair_slots[rows.ids[k]] * layout.n_labels + previous
-            add_to(change, layout.first_pair + row * stride + label, sign * value_of(rows, k))
+        width, first = layout.n_labels * stride, layout.first_pair + previous * stride + label
+        _add_row(layout.links.rows, token, change, layout.pair_slots, width, first, sign)
+
+
+@inline
+def _add_entries(
+    rows: Any, t: int, change: Change, slots: Array, width: int, first: int, sign: float
+) -> None:
+    """An observation's weight is at first + slot * width."""
+    for k in range(rows.starts[t], rows.starts[t + 1]):
+        add_to(change, first + slots[rows.ids[k]] * width, sign * value_of(rows, k))
+
+
+@helper
+def _add_window(
+    rows: WindowRows, t: int, change: Change, slots: Array, width: int, first: int, sign: float
+) -> None:
+    _add_entries(rows, t, change, slots, width, first, sign)
+    (low, values), used = window_of(rows, t), change.used[0]
+    for k in range(len(values)):
+        if values[k] != 0:
+            used = add_once(change, first + slots[low + k] * width, sign * values[k], used)
+    change.used[0] = used
+
+
+_add_row = by_type({Rows: _add_entries, WindowRows: _add_window})

@@ -48,6 +48,9 @@ class HistoryLayout(NamedTuple):
         widest = np.diff(self.features.starts).max(initial=0)
         return int(widest * np.diff(self.bounds).max(initial=0))
 
+    def has_columns(self) -> bool:
+        return False
+
     def workspace(self, weights: Array) -> Workspace:
         return make_workspace(
             weights, self.bounds, self.links, self.edges, self.n_states, self.base

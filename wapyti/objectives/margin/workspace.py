@@ -42,6 +42,7 @@ class Change(NamedTuple):
     touched: Array  # int64: the indices added to, with repeats
     values: Array  # float64: room to read the sums out to, beside `touched`
     used: Array  # int64 [1]: how much of `touched` is filled
+    listed: Array  # bool [weights]: those that `add_once` has put in `touched`; or empty
 
 
 @inline
@@ -49,3 +50,13 @@ def add_to(change: Change, index: int, value: float) -> None:
     change.dense[index] += value
     change.touched[change.used[0]] = index
     change.used[0] += 1
+
+
+@inline
+def add_once(change: Change, index: int, value: float, used: int) -> int:
+    """`add_to` for weights that most tokens have. Takes and returns the count for `used`."""
+    change.dense[index] += value
+    if change.listed[index]:
+        return used
+    change.touched[used], change.listed[index] = index, True
+    return used + 1
