@@ -38,7 +38,7 @@ class RowStore:
         used = self._used.finish(self._columns)
         if self._has_zeros or len(self._columns):
             return used, self._named.finish(self._columns)
-        return used, used
+        return used, used._replace(values=NO_VALUES)
 
     def _file_lot(self) -> None:
         lot = self._used.lot
