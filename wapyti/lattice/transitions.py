@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper, inline, kernel
+from wapyti.compiled.jit import Array, by_type, helper, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows
 from wapyti.compiled.scalar import flatten, prefetch
 from wapyti.compiled.simd import LANES, aligned, load, store, vexp
 from wapyti.lattice.dense_rows import add_dense_pairs
+from wapyti.lattice.patches import COUNT, SET, UNBUILT, Patches, Split, make_patches, patch
 from wapyti.lattice.scores import fill, row_max, row_min
 from wapyti.lattice.sparse import SparseSteps, sparse_steps
 from wapyti.lattice.table import Table, add_columns
@@ -20,6 +21,7 @@ CACHE_BYTES = 1 << 25
 FEWEST_SLOTS = 64
 SPARSE_COST = 40.0  # of a scalar step, in entries of a dense matrix
 MANY_LABELS = 33  # from which Viterbi gains by leaving out hopeless ones
+PATCHED_LABELS = 96  # from which matrices that seldom recur are patched, and summed by rows
 
 
 class Links(NamedTuple):
@@ -49,6 +51,7 @@ class Transitions(NamedTuple):
     has_exps: bool  # Viterbi needs none
     prunes: bool  # Viterbi leaves out hopeless labels
     sparse: SparseSteps | None = None  # of a lone matrix, whose weights stay as they are
+    patches: Patches | None = None  # of one more slot, after those in `held`
 
 
 class Matrix(NamedTuple):
@@ -89,9 +92,25 @@ def cached_by_position(links: Links, bounds: Array) -> Links:
 
     A sequence's matrices then never evict each other, and few slots are in use.
     """
-    if links.n_sets <= max(len(links.sets) // 4, FEWEST_SLOTS):
+    if not _seldom_recur(links):
         return links
     return links._replace(positions=positions_in(bounds).astype(np.int32))
+
+
+def suits_patches(links: Links, n_labels: int) -> bool:
+    return n_labels >= PATCHED_LABELS and _seldom_recur(links) and isinstance(links.rows, Rows)
+
+
+def _seldom_recur(links: Links) -> bool:
+    return links.n_sets > max(len(links.sets) // 4, FEWEST_SLOTS)
+
+
+def with_patches(transitions: Transitions, split: Split) -> Transitions:
+    """For training, where the order of a sum need not be Wapiti's, and there is no `base`."""
+    slots, stride = len(transitions.held) + 1, transitions.table.stride
+    logs, exps = aligned(2 * slots, stride**2, np.float32, np.zeros).reshape(2, -1, stride, stride)
+    patches = make_patches(split, transitions.n_labels)
+    return transitions._replace(logs=logs, exps=exps, patches=patches)
 
 
 def positions_in(bounds: Array) -> Array:
@@ -102,6 +121,8 @@ def positions_in(bounds: Array) -> Array:
 def refilled(transitions: Transitions, table: Table) -> Transitions:
     """The same cache, emptied, for other weights."""
     transitions.held.fill(-1)
+    if transitions.patches:
+        transitions.patches.state[[SET, COUNT]] = -1, UNBUILT
     return transitions._replace(table=table, sparse=None)
 
 
@@ -129,8 +150,29 @@ def fetch(transitions: Transitions, token: int) -> int:
     """The slot that holds the matrix leading into `token`."""
     slot = _slot_of(transitions, token)
     if transitions.held[slot] != transitions.links.sets[token]:
+        if _patched(transitions.patches, transitions, token):
+            return len(transitions.held)
         _build(transitions, token, slot)
     return slot
+
+
+@inline
+def _never_patched(_: None, transitions: Transitions, token: int) -> bool:
+    return False
+
+
+@helper
+def _try_patch(patches: Patches, transitions: Transitions, token: int) -> bool:
+    """Whether the last slot now holds the token's matrix."""
+    number, slot, n = transitions.links.sets[token], len(transitions.held), transitions.n_labels
+    if patches.state[SET] != number:
+        logs, exps = flatten(transitions.logs[slot][:n]), flatten(transitions.exps[slot][:n])
+        if patch(patches, transitions.table, token, logs, exps):
+            patches.state[SET], transitions.shifts[number] = number, patches.shift[0]
+    return patches.state[SET] == number
+
+
+_patched = by_type({type(None): _never_patched, Patches: _try_patch})
 
 
 @inline

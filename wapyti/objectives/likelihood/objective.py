@@ -13,6 +13,7 @@ from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.features.corpus import UNKNOWN, Corpus
 from wapyti.lattice.dense import dense_tables
+from wapyti.lattice.patches import Split, split_rows
 from wapyti.lattice.scores import blank_row, score_unigrams
 from wapyti.lattice.table import Table, Tables, make_tables
 from wapyti.lattice.transitions import (
@@ -22,10 +23,13 @@ from wapyti.lattice.transitions import (
     make_transitions,
     refilled,
     sparse_steps_of,
+    suits_patches,
+    with_patches,
 )
 from wapyti.lattice.weights import PAIR, Weights
 from wapyti.objectives.base import Errors, Evaluation, Gradient, count_recall
 from wapyti.objectives.gradient.pair_matrices import PairScores
+from wapyti.objectives.gradient.pair_rows import PairRowGradient
 from wapyti.objectives.gradient.pairs import PairGradient
 from wapyti.objectives.gradient.residuals import Residuals, make_residuals, weight_of
 from wapyti.objectives.gradient.selection import Selection
@@ -37,6 +41,7 @@ from wapyti.objectives.gradient.uniform_pairs import (
 from wapyti.objectives.gradient.unigrams import UnigramGradient
 from wapyti.objectives.index.bundles import bundle
 from wapyti.objectives.index.groups import make_groups
+from wapyti.objectives.index.runs import inner_tokens
 from wapyti.objectives.index.scales import UNSCALED, largest_values, scales_of
 from wapyti.objectives.likelihood.abreast import AbreastPasses, suits, takes
 from wapyti.objectives.likelihood.best_path import find_best_path
@@ -103,6 +108,7 @@ class Likelihood:
         most = min(4096, max(4, PAIR_SUM_BYTES // (8 * self._block + 1)))
         self._tasks = split_by_cost(corpus.bounds, max(128, (1 << 14) // self.stride), most)
         self._uniform = corpus.links.n_sets <= 1
+        self._patched = suits_patches(corpus.links, n_labels)
         self._shifts = np.zeros(corpus.links.n_sets, np.float32)  # all threads write the same
         self._scratch: list[_Scratch] = []
         self._held: Weights | None = None  # whose residuals, `_pairs` and `_pair_sums` are at hand
@@ -112,9 +118,10 @@ class Likelihood:
         """The corpus with bundles in its rows, and their members."""
         corpus, team, n = self.corpus, self.team, self.n_observations
         room = max(BUNDLE_BYTES // (4 * self.stride), len(corpus.gold) // 2)
+        pair_room = 0 if self._patched else room // self.n_labels  # a bundle's block is dense
         unigrams, pairs = team.together(
             partial(bundle, corpus.unigrams, n, room, team),
-            partial(bundle, corpus.links.rows, n, room // self.n_labels, team),
+            partial(bundle, corpus.links.rows, n, pair_room, team),
         )
         links = cached_by_position(corpus.links._replace(rows=pairs.rows), corpus.bounds)
         corpus = corpus._replace(unigrams=unigrams.rows, links=links)
@@ -127,7 +134,9 @@ class Likelihood:
         unigrams = partial(
             UnigramGradient, corpus.unigrams, members[0], n, self._residuals, self.heaviest
         )
-        pairs = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
+        pairs: Any = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
+        if self._patched:
+            pairs = partial(PairRowGradient, corpus, n, self.n_labels, self._windows[0])
         return [unigrams()] if self._uniform else self.team.together(unigrams, pairs)
 
     @cached_property
@@ -163,8 +172,14 @@ class Likelihood:
         self._held = None
         return self._residuals.with_window(window if self._block else 0)
 
+    @cached_property
+    def _split(self) -> Split:
+        return split_rows(self.corpus.links.rows, inner_tokens(self.corpus), self.n_observations)
+
     def _make_scratch(self, window: Residuals) -> _Scratch:
         transitions = self.transitions(self._bundled[0].links, self._pairs)
+        if self._patched:
+            transitions = with_patches(transitions, self._split)
         return _Scratch(
             transitions._replace(shifts=self._shifts),
             aligned(3 * self.longest + 1, self.stride, np.float32),
