@@ -13,7 +13,7 @@ from wapyti.lattice.weights import Weights, pack
 from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS
 from wapyti.objectives.likelihood import restricted
 from wapyti.objectives.likelihood.objective import Likelihood
-from wapyti.training.examples import Examples
+from wapyti.training.examples import Examples, joined
 
 FORMS = {
     "array": lambda x, words: x,
@@ -109,7 +109,7 @@ def test_sparse_attributes_keep_their_bundles():
         {"c1": 0.5, "all_possible_states": True},
         {"min_freq": 3},
         {"algorithm": "rprop"},
-        {"algorithm": "ap", "max_iterations": 3},
+        {"algorithm": "svm", "C": 1},
     ],
 )
 def test_fit(options, monkeypatch):
@@ -120,6 +120,36 @@ def test_fit(options, monkeypatch):
     losses = [crf.training_log_.last_iteration["loss"] for crf in (dense, sparse)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
     assert dense.score(X, sparse.predict(X)) > 0.98
+
+
+@pytest.mark.parametrize("algorithm", ["ap", "pa", "arow"])
+def test_online_solvers_take_the_same_steps(algorithm, monkeypatch):
+    X, y = sample("singles", n=20)
+    encoded(X, y, dense=True)
+    dense = CRF(algorithm, max_iterations=2, min_freq=1).fit(X, y).state_features_
+    monkeypatch.setattr(dense_columns, "FEWEST_COLUMNS", 1000)
+    sparse = CRF(algorithm, max_iterations=2, min_freq=1).fit(X, y).state_features_
+    assert dict(dense) == pytest.approx(dict(sparse), rel=1e-3, abs=1e-6)
+
+
+def test_sequences_that_come_one_by_one_are_joined():
+    X, y = sample("keys")
+    examples = Examples()
+    parts = [examples.encode([x], [labels]) for x, labels in zip(X, y, strict=True) if len(x) < 30]
+    dense, sparse = joined(parts, dense=True), joined(parts)
+    assert len(dense.corpus.unigrams.columns) == 7
+    for least, field in (0, "mentions"), (5, None):
+        corpora = [
+            d.corpus._replace(unigrams=d.mentions) if field else d.corpus for d in (dense, sparse)
+        ]
+        assert np.array_equal(*(restricted.seen_keys(corpus, least) for corpus in corpora))
+
+
+def test_prediction_goes_in_batches():
+    crf, X = CRF().fit([np.eye(2)], [["a", "b"]]), [np.eye(2)] * 9000
+    assert crf.predict(X) == [["a", "b"]] * 9000
+    with pytest.raises(DataError, match="sequence 9000: expected a list"):
+        crf.predict([*X, 7])
 
 
 def test_a_long_sequence_is_read_in_pieces():

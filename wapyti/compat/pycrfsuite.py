@@ -144,7 +144,10 @@ class BaseTrainer:
             check_output(model)
         held = [holdout >= 0 and group == holdout for _, group in self._parts]
         data, devel = (
-            joined([part for (part, _), out in zip(self._parts, held, strict=True) if out == side])
+            joined(
+                [part for (part, _), out in zip(self._parts, held, strict=True) if out == side],
+                dense=not side,
+            )
             for side in (False, True)
         )
         self.logparser = TrainingLog()

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import chain, islice
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from wapyti.api.tagger import PairWeights, Tagger, for_attributes
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError, ModelError, OptionError, WapytiError
 from wapyti.estimators.explainable import Explainable
+from wapyti.estimators.margin import batches
 from wapyti.estimators.views import ModelFile, Views
 from wapyti.features.attributes import encode
 from wapyti.features.sequences import tokens_of
@@ -176,7 +178,7 @@ class CRF(Explainable, BaseEstimator):
             recipe = make_recipe(self.algorithm or "lbfgs", given, n_threads)
             warm = self.warm_start and hasattr(self, "model_")
             examples = Examples(self.model_.parameters if warm else None)
-            dense = recipe.options.solver.remote  # the others read the entries themselves
+            dense = recipe.options.solver.restricts  # the others read sparse entries only
             data, devel = examples.encode(X, y, sample_weight, dense=dense), None
             if X_dev is not None and y_dev is not None:
                 devel = examples.encode(X_dev, y_dev, grow=False).corpus
@@ -319,8 +321,11 @@ class CRF(Explainable, BaseEstimator):
 
     def _decode(self, sequences: list[Any]) -> Iterator[Decoding]:
         decoder = self.model_.decoder
-        corpus = encode(sequences, decoder.encoder.observations, grow=False).corpus
-        return decoder.decode(corpus, Settings()) if corpus.n_sequences else iter(())
+        observations = decoder.encoder.observations
+        for batch in batches(list(map(length_hint, sequences))):
+            corpus = encode(sequences[batch], observations, False, number=batch.start).corpus
+            if corpus.n_sequences:
+                yield from decoder.decode(corpus, Settings())
 
     def _fit_by_trainer(self, given: dict[str, Any], groups: list[tuple[Any, Any]]) -> None:
         params = {PARAMETERS[name]: value for name, value in given.items()}

@@ -49,14 +49,18 @@ class AttributeReader:
 
 
 def encode(
-    sequences: Iterable[Iterable[Token]], observations: Vocabulary, grow: bool, dense: bool = False
+    sequences: Iterable[Iterable[Token]],
+    observations: Vocabulary,
+    grow: bool,
+    dense: bool = False,
+    number: int = 0,
 ) -> Encoded:
     """The sequences that are not empty, without labels. Attribute `a` is the observation `ua`.
 
-    With `dense`, the rows may be DenseRows.
+    With `dense`, the rows may be DenseRows. Errors count the sequences from `number`.
     """
     lengths, store = [np.empty(0, np.int64)], RowStore(dense)
-    for items, n, continued in _walks(iter(sequences)):
+    for items, n, continued in _walks(iter(sequences), number):
         if continued:
             lengths[-1] += items.bounds[1]
         else:
@@ -75,12 +79,12 @@ def unlabelled(bounds: Array, rows: Rows, observations: Vocabulary, grow: bool) 
     )
 
 
-def _walks(sequences: Iterator[Any]) -> Iterator[tuple[Items, int, bool]]:
+def _walks(sequences: Iterator[Any], number: int) -> Iterator[tuple[Items, int, bool]]:
     """Items, valid until the next; their number of sequences; and if they continue the last."""
-    reader, number = AttributeReader(), 0
+    reader = AttributeReader()
     for long, alike in groupby(sequences, _is_long):
         while some := list(islice(alike, 1 if long else SEQUENCES_AT_ONCE)):
-            if number == 0 and len(some) > 1:
+            if len(reader.items.values) < ROOM * len(some) // 2:
                 reader.items = make_items(ROOM * len(some) // 2)
             if long:
                 yield from _walk_pieces(reader, some[0], number)

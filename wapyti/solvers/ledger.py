@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wapyti.compiled.jit import Array, helper, inline, kernel
+from wapyti.compiled.jit import Array, by_type, helper, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, value_of
 from wapyti.compiled.simd import aligned, padded
 from wapyti.features.corpus import Corpus
+from wapyti.lattice.dense_rows import DenseRows
 from wapyti.lattice.table import Table
 from wapyti.lattice.weights import (
     BLOCK_BITS,
@@ -63,12 +64,16 @@ class Ledger:
         ):
             present = np.zeros(n_observations, bool)
             present[rows.ids] = present[observation_of(keys)] = True
+            if isinstance(rows, DenseRows):
+                present[rows.columns] = True
             n = int(np.count_nonzero(present))
             blocks = aligned(n + 1, width if n else 0, np.float32, np.zeros)  # no memory until used
             slots = np.zeros(n_observations, np.int32)
             tables.append(Table(slots, blocks, keys[:0], NO_VALUES.astype(np.float32), stride))
         ends = corpus.unigrams.starts[corpus.bounds] + corpus.links.rows.starts[corpus.bounds]
         self._most = 2 * int(np.diff(ends).max())  # entries that one sequence can touch
+        if isinstance(corpus.unigrams, DenseRows):
+            self._most += len(corpus.unigrams.columns) * n_labels
         self.book = Book(
             unigrams=tables[0],
             pairs=tables[1],
@@ -135,6 +140,23 @@ def note_row(
         n = _note(book, block | _rest_of_key(before, label), value, n)
         n = _note(book, block | _rest_of_key(other_before, other), -value, n)
     return n
+
+
+@helper
+def _note_columns(rows: DenseRows, book: Book, t: int, label: int, other: int, n: int) -> int:
+    for j in range(len(rows.columns)):
+        block, value = rows.columns[j] << BLOCK_BITS, rows.matrix[t, j]
+        if value != 0:
+            n = _note(book, block | other, -value, _note(book, block | label, value, n))
+    return n
+
+
+@inline
+def _note_nothing(rows: Rows, book: Book, t: int, label: int, other: int, n: int) -> int:
+    return n
+
+
+note_columns = by_type({Rows: _note_nothing, DenseRows: _note_columns})  # `note_row`, for those
 
 
 @inline

@@ -39,7 +39,17 @@ from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.restricted import Restricted
 from wapyti.options import Options
 from wapyti.solvers.base import Finished, Iterate
-from wapyti.solvers.ledger import DELTA, MOVES, VARIANCE, WEIGHT, Book, Ledger, note_row, publish
+from wapyti.solvers.ledger import (
+    DELTA,
+    MOVES,
+    VARIANCE,
+    WEIGHT,
+    Book,
+    Ledger,
+    note_columns,
+    note_row,
+    publish,
+)
 from wapyti.solvers.state import State
 
 SEQUENCES_AT_ONCE = 4096
@@ -150,6 +160,7 @@ def _compare(corpus: Corpus, found: Array, first: int, end: int, book: Book) -> 
         if is_wrong:
             wrong += 1
             n = note_row(book, corpus.unigrams, t, -1, gold[t], -1, found[t], n)
+            n = note_columns(corpus.unigrams, book, t, gold[t], found[t], n)
         if (is_wrong or was_wrong) and t > first and corpus.links.n_sets:
             n = note_row(
                 book, corpus.links.rows, t, gold[t - 1], gold[t], found[t - 1], found[t], n

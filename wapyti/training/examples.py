@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from wapyti.compiled.jit import Array
-from wapyti.compiled.rows import stack_rows
+from wapyti.compiled.rows import empty_rows
 from wapyti.errors import DataError
 from wapyti.features.attributes import Encoded, encode
 from wapyti.features.corpus import FOREIGN, concatenate
+from wapyti.features.dense_columns import RowStore
 from wapyti.features.encoder import TRANSITIONS
 from wapyti.features.memory import check_labels, is_list
 from wapyti.features.patterns import Patterns
@@ -55,7 +56,7 @@ class Examples:
     ) -> Encoded:
         """X and y are read once, in step. Without `grow` nothing new is numbered.
 
-        `dense` keeps dense columns dense, for a solver that needs only an Objective.
+        `dense` keeps dense columns dense, which only a solver that `restricts` can take.
         """
         shares = None if weights is None else sample_weights(weights)
         ids, gold = self._labels if grow else self._labels.copy(), array("i")
@@ -101,9 +102,14 @@ class Examples:
         return Allowed(merged[np.diff(merged, prepend=-1) > 0], bool(any_state))
 
 
-def joined(parts: Sequence[Encoded]) -> Encoded:
-    corpus = concatenate([part.corpus for part in parts])
-    return Encoded(corpus, stack_rows([part.mentions for part in parts] or [corpus.unigrams]))
+def joined(parts: Sequence[Encoded], dense: bool = False) -> Encoded:
+    """Of parts without dense columns. `dense` is as in `Examples.encode`."""
+    store, rest = RowStore(dense), []
+    for corpus, mentions in parts:
+        store.add(corpus.unigrams, mentions)
+        rest.append(corpus._replace(unigrams=empty_rows(len(corpus.gold))))
+    rows, mentions = store.finish()
+    return Encoded(concatenate(rest)._replace(unigrams=rows), mentions)
 
 
 def aligned(X: Sequences, y: Labels) -> Iterator[tuple[Any, list[str]]]:
