@@ -5,6 +5,7 @@ marginal of p before, or its misses if p is the gold label. So most observations
 rows that can exceed the L1 penalty, and no others are summed. No matrix is ever formed whole.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,11 +13,14 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, starts_of, take_rows, transpose, value_of
+from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import LANES, aligned, greater_mask, load, store, vabs, vexp
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.compiled.threads import split_by_cost
 from wapyti.features.corpus import Corpus
+from wapyti.lattice.patches import Split
 from wapyti.lattice.scores import add_scaled, fill
+from wapyti.lattice.table import Table
 from wapyti.lattice.weights import (
     LABEL_BITS,
     LABEL_MASK,
@@ -30,6 +34,7 @@ from wapyti.objectives.gradient.pair_matrices import PairScores
 from wapyti.objectives.gradient.residuals import (
     Residuals,
     gold_variance,
+    row_of,
     sum_pair_residuals,
     weight_of,
 )
@@ -37,6 +42,7 @@ from wapyti.objectives.gradient.selection import DenseGradient, Selection
 from wapyti.objectives.index.runs import inner_tokens
 
 BYTES_PER_THREAD = 1 << 24  # of rows held at once, unless one label's take more
+TOKENS_AHEAD = 4
 PER_TASK = 256  # observations or rows
 
 
@@ -49,20 +55,26 @@ class _Band(NamedTuple):
     sums: Array  # [rows, 2 * stride]: the gradient, then the curvature
     weighted: Rows  # for each of all labels, where its rows start in the table's keys
     tokens: Array
+    split: Split
     real: bool  # some value is not 1
 
 
 class _Scratch(NamedTuple):
-    places: Array  # int64 [observations, 2]: its row of `sums` and its first key, or -1
-    vectors: Array  # [3, stride]
+    places: Array  # [observations, 2]: its row of `sums` and its first key, or -1
+    shared: Array  # [2, stride]: the logs and exps of the row that all tokens share
+    changed: Array  # the same, for a token that has weights of its own there
+    residual: Array  # [stride]
 
 
 class PairRowGradient:
     """For a corpus without bundles of pair observations."""
 
-    def __init__(self, corpus: Corpus, n_observations: int, n_labels: int, residuals: Residuals):
+    def __init__(
+        self, corpus: Corpus, split: Split, n_observations: int, n_labels: int, residuals: Residuals
+    ) -> None:
         self.n_observations, self.n_labels, self.residuals = n_observations, n_labels, residuals
         self.stride, self.real = residuals.unigrams.shape[1], len(corpus.links.rows.values) > 0
+        self.split = split
         self.tokens = np.flatnonzero(inner_tokens(corpus)).astype(np.int32)
         lists = transpose(take_rows(corpus.links.rows, self.tokens), n_observations)
         self.owners = np.flatnonzero(np.diff(lists.starts))
@@ -78,12 +90,7 @@ class PairRowGradient:
         weighted = weighted._replace(ids=firsts[weighted.ids])
         every = _by_label(rows & LABEL_MASK, self.n_labels)
         cuts = split_by_cost(every.starts, max(BYTES_PER_THREAD // (8 * self.stride), 1), 1 << 30)
-        scratch = [
-            _Scratch(
-                np.full((self.n_observations, 2), -1, np.int64), aligned(3, self.stride, np.float32)
-            )
-            for _ in range(team.size)
-        ]
+        scratch = [self._make_scratch() for _ in range(team.size)]
         for low, high in pairwise([*cuts[: -1 : team.size].tolist(), self.n_labels]):
             mine = rows[np.sort(every.ids[every.starts[low] : every.starts[high]])]
             if len(self._room) < len(mine):
@@ -92,11 +99,15 @@ class PairRowGradient:
                 self._room[: len(mine)],
                 _by_label((mine & LABEL_MASK) - low, high - low),
             )
-            band = _Band(low, mine, by_label, sums, weighted, self.tokens, self.real)
+            band = _Band(low, mine, by_label, sums, weighted, self.tokens, self.split, self.real)
             team.run(_sum_rows, high - low, band, scores, self.residuals, each=scratch)
             tasks = np.append(np.arange(0, len(mine), PER_TASK), len(mine))
             out.add(DenseGradient(sums, mine, tasks, PAIR, self.stride, LABEL_BITS))
         out.sort_from(first)
+
+    def _make_scratch(self) -> _Scratch:
+        places, rows = np.full((self.n_observations, 2), -1), aligned(5, self.stride, np.float32)
+        return _Scratch(places, rows[:2], rows[2:4], rows[4])
 
     def _doubtful_rows(self, out: Selection) -> Array:
         """Those whose bound exceeds the threshold."""
@@ -153,13 +164,8 @@ def _bound_rows(
 def _sum_rows(
     queue: Array, band: _Band, scores: PairScores, residuals: Residuals, scratch: _Scratch
 ) -> None:
-    rows, places, gold, stride = (
-        scores.links.rows,
-        scratch.places,
-        residuals.gold,
-        scores.table.stride,
-    )
-    logs, exps, residual = scratch.vectors[0], scratch.vectors[1], scratch.vectors[2]
+    rows, table, own, gold = scores.links.rows, scores.table, band.split.own, residuals.gold
+    (places, shared, changed, residual), stride = scratch, table.stride
     for task in claim(queue):
         p = band.low + task
         mine = band.by_label.ids[band.by_label.starts[task] : band.by_label.starts[task + 1]]
@@ -168,18 +174,29 @@ def _sum_rows(
             places[band.rows[b] >> LABEL_BITS, 0] = b
             fill(band.sums[b], 0.0)
         for i in firsts:
-            places[observation_of(scores.table.keys[i]), 1] = i
+            places[observation_of(table.keys[i]), 1] = i
+        fill(shared[0], 0.0)
+        _change_row(shared, 0.0, table, band.split.shared, 0, places)
+        shift = math.nan
         for n in range(len(band.tokens)):
             t, wanted = band.tokens[n], False
             for k in range(rows.starts[t], rows.starts[t + 1]):
                 wanted |= places[rows.ids[k], 0] >= 0
             if not wanted or (residuals.local and gold[t - 1] != p):
                 continue
-            _score_row(logs, scores, places, t, p)
-            shift = scores.shifts[scores.links.sets[t]]
-            for c in range(0, stride, LANES):
-                store(exps, c, vexp(load(logs, c) - shift))
-            sum_pair_residuals(residual, logs, exps, p, band.tokens[n : n + 1], residuals)
+            if shift != scores.shifts[scores.links.sets[t]]:  # all patched matrices have one
+                shift = scores.shifts[scores.links.sets[t]]
+                _exponentiate(shared, shift)
+            row, differs = shared, False
+            for k in range(own.starts[t], own.starts[t + 1]):
+                differs |= places[own.ids[k], 1] >= 0
+            if differs:
+                row = changed
+                for c in range(0, stride, LANES):
+                    store(row, (0, c), load(shared, (0, c)))
+                    store(row, (1, c), load(shared, (1, c)))
+                _change_row(row, shift, table, own, t, places)
+            _residual_row(residual, row, p, band.tokens[n : n + 1], residuals)
             for k in range(rows.starts[t], rows.starts[t + 1]):
                 b, x = places[rows.ids[k], 0], value_of(rows, k)
                 if b >= 0:
@@ -193,20 +210,46 @@ def _sum_rows(
             if not band.real:  # the curvature's first term is then the gradient
                 add_scaled(band.sums[b][stride:], band.sums[b][:stride], 1.0)
         for i in firsts:
-            places[observation_of(scores.table.keys[i]), 1] = -1
+            places[observation_of(table.keys[i]), 1] = -1
 
 
 @inline
-def _score_row(logs: Array, scores: PairScores, places: Array, t: int, p: int) -> None:
-    """Row p of the matrix that leads into token t."""
-    rows, table = scores.links.rows, scores.table
-    fill(logs, 0.0)
+def _residual_row(out: Array, row: Array, p: int, token: Array, residuals: Residuals) -> None:
+    """`sum_pair_residuals` for one row of one token, which in the usual case is one product."""
+    t, gold = token[0], residuals.gold
+    r = row_of(residuals, 0, t)
+    if residuals.local or residuals.partial or residuals.log_weights[r] != 0:
+        sum_pair_residuals(out, row[0], row[1], p, token, residuals)
+        return
+    before, ahead, exps = residuals.before[r, p], residuals.ahead[r], row[1]
+    prefetch(residuals.before, (r + TOKENS_AHEAD, p))
+    for c in range(0, len(out), LANES):
+        store(out, c, load(ahead, c) * before * load(exps, c))
+        prefetch(residuals.ahead, (r + TOKENS_AHEAD, c))
+    if gold[t - 1] == p:
+        out[gold[t]] -= weight_of(residuals, t)
+
+
+@inline
+def _change_row(row: Array, shift: float, table: Table, rows: Rows, t: int, places: Array) -> None:
+    """Add the weights of rows[t] to the logs in row[0], and keep the exps in row[1] in step."""
+    keys = table.keys
     for k in range(rows.starts[t], rows.starts[t + 1]):
-        first, x = places[rows.ids[k], 1], value_of(rows, k)
-        if first >= 0 and table.slots[rows.ids[k]] > 0:
-            add_scaled(logs, table.blocks[table.slots[rows.ids[k]]][p * table.stride :], x)
-        elif first >= 0:
-            i, row = first, table.keys[first] >> LABEL_BITS
-            while i < len(table.keys) and table.keys[i] >> LABEL_BITS == row:
-                logs[table.keys[i] & LABEL_MASK] += x * table.values[i]
-                i += 1
+        i, x = places[rows.ids[k], 1], value_of(rows, k)
+        if i < 0:
+            continue
+        slot, which = table.slots[rows.ids[k]], keys[i] >> LABEL_BITS
+        if slot > 0:
+            add_scaled(row[0], table.blocks[slot][previous_of(keys[i]) * table.stride :], x)
+            _exponentiate(row, shift)
+        while slot < 0 and i < len(keys) and keys[i] >> LABEL_BITS == which:
+            c = keys[i] & LABEL_MASK
+            row[0, c] += x * table.values[i]
+            row[1, c] = math.exp(row[0, c] - shift)
+            i += 1
+
+
+@inline
+def _exponentiate(row: Array, shift: float) -> None:
+    for c in range(0, row.shape[1], LANES):
+        store(row, (1, c), vexp(load(row, (0, c)) - shift))

@@ -136,7 +136,8 @@ class Likelihood:
         )
         pairs: Any = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
         if self._patched:
-            pairs = partial(PairRowGradient, corpus, n, self.n_labels, self._windows[0])
+            window = self._windows[0]
+            pairs = partial(PairRowGradient, corpus, self._split, n, self.n_labels, window)
         return [unigrams()] if self._uniform else self.team.together(unigrams, pairs)
 
     @cached_property
