@@ -64,7 +64,8 @@ def dense_crf(form, n_labels, scale, peer):
             X[s] = [{"e": row} for row in x]
         for token, row in zip(X[s], x, strict=True) if form == "mixed" else ():
             token.update(word=str(int(row[0] * 500)), shape=str(int(row[0])), bias=1.0)
-    crf = make_crf(peer, max_iterations=ITERATIONS, epsilon=0, delta=0)
+    # By default CRFsuite drops the features whose values sum to less than 0: another objective.
+    crf = make_crf(peer, max_iterations=ITERATIONS, epsilon=0, delta=0, min_freq=-1e9)
     crf.fit(X[:40], y[:40])
     found = measure(lambda: crf.fit(X, y), input=size)
     last = crf.training_log_.last_iteration

@@ -32,6 +32,7 @@ def dlib_sparse(x):
 QUICK = [
     np.array,
     np.asfortranarray,
+    lambda x: np.broadcast_to(x, x.shape),  # read-only
     lambda x: x.astype(np.float32),
     np.ndarray.tolist,
     as_dicts,

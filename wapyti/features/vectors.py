@@ -194,8 +194,11 @@ def _from_dlib(sequence: Any) -> Any:
 
 def _stacked(matrices: list[Array], place: Callable[[int], str]) -> Array:
     single = all(np.can_cast(matrix.dtype, np.float32) for matrix in matrices)
-    shape = sum(map(len, matrices)), matrices[0].shape[1]
-    whole = np.concatenate(matrices, out=np.empty(shape, np.float32 if single else float))
+    dtype, shape = np.float32 if single else float, (sum(map(len, matrices)), matrices[0].shape[1])
+    if len(matrices) == 1:
+        whole = np.require(matrices[0], dtype, ["C", "ALIGNED"])
+    else:
+        whole = np.concatenate(matrices, out=np.empty(shape, dtype))
     if not -VALUE <= whole.min() <= whole.max() <= VALUE:
         token, index = np.argwhere(~(np.abs(whole) <= VALUE))[0]
         raise DataError(f"{place(token)}: {_too_large(index, whole[token, index])}")
