@@ -3,7 +3,7 @@
 import naive
 import numpy as np
 import pytest
-from test_gradient import evaluate, full_gradient, hide_labels
+from test_gradient import NOTHING, evaluate, full_gradient, hide_labels
 
 from wapyti.lattice import patches, table, transitions
 from wapyti.objectives.gradient import pair_rows
@@ -79,3 +79,7 @@ def test_threads_and_earlier_weights_change_no_bit(patched, monkeypatch, share):
         assert objective._patched
         results.append([at.loss, *(array.tobytes() for array in at.gradient(weights, 0.5))])
     assert results[0] == results[1]
+
+
+def test_no_row_may_be_needed(patched):
+    assert len(evaluate(make_problem("plain"))[1].gradient(NOTHING, 1e6).keys) == 0

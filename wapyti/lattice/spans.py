@@ -22,43 +22,31 @@ from wapyti.lattice.forward_backward import Posterior
 from wapyti.lattice.transitions import Transitions, fetch
 
 
-class _Types(NamedTuple):
+class Types(NamedTuple):
     labels: Array  # type by type
     starts: Array  # type k has labels[starts[k]:starts[k + 1]]
     leads: Array  # bool [labels]
     follows: Array
 
 
+def make_types(type_of: Array, leads: Array, follows: Array) -> Types:
+    labels = np.argsort(type_of, kind="stable")
+    starts = np.searchsorted(type_of[labels], np.arange(len(labels) + 1))
+    return Types(labels, starts, leads, follows)
+
+
+@kernel
 def span_probabilities(
     bounds: Array,
     transitions: Transitions,
     posterior: Posterior,
     in_logs: Array,
     spans: Array,
-    type_of: Array,
-    leads: Array,
-    follows: Array,
+    types: Types,
     mass: Array,
     out: Array,
 ) -> None:
     """`spans` is [n, 3]: first row, end row and type, in order. `mass` is scratch [2, labels]."""
-    labels = np.argsort(type_of, kind="stable")
-    starts = np.searchsorted(type_of[labels], np.arange(len(labels) + 1))
-    types = _Types(labels, starts, leads, follows)
-    _carry_mass(bounds, transitions, posterior, in_logs, spans, types, mass, out)
-
-
-@kernel
-def _carry_mass(
-    bounds: Array,
-    transitions: Transitions,
-    posterior: Posterior,
-    in_logs: Array,
-    spans: Array,
-    types: _Types,
-    mass: Array,
-    out: Array,
-) -> None:
     marginals, alpha, ahead = posterior
     s = 0
     for i in range(len(spans)):

@@ -22,7 +22,7 @@ from wapyti.lattice.batch import (
 from wapyti.lattice.forward_backward import Posterior
 from wapyti.lattice.nbest import make_detours
 from wapyti.lattice.rules import Rules
-from wapyti.lattice.spans import span_probabilities
+from wapyti.lattice.spans import make_types, span_probabilities
 from wapyti.lattice.table import Tables
 from wapyti.lattice.transitions import Links, Transitions, make_transitions, sparse_steps_of
 
@@ -164,16 +164,6 @@ class Decoding:
         """For int64 spans [n, 3]: first row, end row, type."""
         posterior, transitions, _, in_logs = self._posterior
         mass, out = np.empty((2, self.scorer.n_labels)), np.empty(len(spans))
-        span_probabilities(
-            self.bounds,
-            transitions,
-            posterior,
-            in_logs,
-            spans,
-            scheme.type_of,
-            scheme.leads,
-            scheme.follows,
-            mass,
-            out,
-        )
+        types = make_types(scheme.type_of, scheme.leads, scheme.follows)
+        span_probabilities(self.bounds, transitions, posterior, in_logs, spans, types, mass, out)
         return np.minimum(out, 1)

@@ -233,7 +233,7 @@ def _residual_row(out: Array, row: Array, p: int, token: Array, residuals: Resid
 @inline
 def _change_row(row: Array, shift: float, table: Table, rows: Rows, t: int, places: Array) -> None:
     """Add the weights of rows[t] to the logs in row[0], and keep the exps in row[1] in step."""
-    keys = table.keys
+    keys, whole = table.keys, False
     for k in range(rows.starts[t], rows.starts[t + 1]):
         i, x = places[rows.ids[k], 1], value_of(rows, k)
         if i < 0:
@@ -241,12 +241,14 @@ def _change_row(row: Array, shift: float, table: Table, rows: Rows, t: int, plac
         slot, which = table.slots[rows.ids[k]], keys[i] >> LABEL_BITS
         if slot > 0:
             add_scaled(row[0], table.blocks[slot][previous_of(keys[i]) * table.stride :], x)
-            _exponentiate(row, shift)
+            whole = True
         while slot < 0 and i < len(keys) and keys[i] >> LABEL_BITS == which:
             c = keys[i] & LABEL_MASK
             row[0, c] += x * table.values[i]
             row[1, c] = math.exp(row[0, c] - shift)
             i += 1
+    if whole:
+        _exponentiate(row, shift)
 
 
 @inline
