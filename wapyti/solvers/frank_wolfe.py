@@ -140,11 +140,11 @@ def is_solved(last: Round, c: float, epsilon: float) -> bool:
 
 def _paces(layout: Layout) -> Array:
     """float64 [weights], or empty if no value is large."""
-    sizes = (max(r.values.max(initial=0), -r.values.min(initial=0)) for r in layout.entries())
-    if max(sizes) <= LARGE and not layout.has_columns():
+    values = [rows.values for rows in layout.entries()]
+    values += [getattr(rows, "matrix", NO_VALUES) for rows in layout.entries()]
+    if max(max(x.max(initial=0), -x.min(initial=0)) for x in values) <= LARGE:
         return NO_VALUES
-    paces = paces_of(layout.largest_values())
-    return paces if (paces < 1).any() else NO_VALUES
+    return paces_of(layout.largest_values())
 
 
 def _move_anchors(point: Point, tied: Array, anchors: Array, mean: Array) -> float:
