@@ -54,6 +54,7 @@ def folder(tmp_path, monkeypatch):
     kernel(double)(1)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "_entries", {})
+    monkeypatch.setattr(cache, "_contents", {})
     return tmp_path / "wapyti"
 
 
@@ -91,15 +92,31 @@ def test_the_least_recently_used_kernels_go(folder, monkeypatch):
     assert sorted(path.name[:5] for path in folder.glob("*.kernel")) == ["doubl", "old-0", "old-1"]
 
 
-def test_shared_kernels_are_readable_by_all(folder, tmp_path):
+def test_kept_kernels_are_readable_by_all(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_site_folder", lambda: tmp_path / "site")
     mask = os.umask(0o077)
     try:
         kernel(double)(4)
-        cache.share_kernels(tmp_path / "site")
+        assert cache.keep_kernels() == [folder, tmp_path / "site"]
     finally:
         os.umask(mask)
-    (path,) = (tmp_path / "site").iterdir()
-    assert path.stat().st_mode & 0o044 == 0o044 and path.parent.stat().st_mode & 0o055 == 0o055
+    for path in [*folder.glob("*.kernel"), *(tmp_path / "site").iterdir()]:
+        assert path.stat().st_mode & 0o044 == 0o044 and path.parent.stat().st_mode & 0o055 == 0o055
+
+
+def test_compile_reaches_every_kernel():
+    code = """if True:
+        import gc, importlib, pkgutil, wapyti
+        from wapyti.cli.main import main
+        from wapyti.compiled.jit import Kernel
+        main(["compile"], standalone_mode=False)
+        for module in pkgutil.walk_packages(wapyti.__path__, "wapyti."):
+            if "__main__" not in module.name and "build" not in module.name:
+                importlib.import_module(module.name)
+        print(*(x.__name__ for x in gc.get_objects() if isinstance(x, Kernel) and not x._plans))
+    """
+    env = os.environ | {"NUMBA_CACHE_DIR": str(next(cache.folders()).parent)}
+    assert subprocess.check_output([sys.executable, "-c", code], env=env).split() == []
 
 
 @pytest.mark.parametrize("change", ["processor", "llvmlite", "NUMBA_OPT", "bounds"])

@@ -15,7 +15,7 @@ from wapyti import __version__
 from wapyti.errors import WapytiError
 
 WAPITI_MODES = ("train", "label", "dump", "update")  # any prefix of these will do
-MODES = (*WAPITI_MODES, "eval", "cv", "explain", "audit", "info", "convert")
+MODES = (*WAPITI_MODES, "eval", "cv", "explain", "audit", "info", "convert", "compile")
 BROKEN_PIPE = 128 + 13  # as a shell reports SIGPIPE
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 

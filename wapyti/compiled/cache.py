@@ -17,6 +17,7 @@ from typing import Any
 from wapyti.compiled.fingerprint import fingerprint
 from wapyti.compiled.machine import load
 from wapyti.compiled.signature import Signature
+from wapyti.errors import FileError
 from wapyti.monitor import log
 
 DIGEST_BYTES = 32
@@ -24,6 +25,7 @@ MOST_BYTES = 1 << 25  # in a folder: about twenty releases' kernels. The least r
 LOCK_SECONDS = 60  # after which another process's compiling is not waited for
 
 _entries: dict[str, int] = {}
+_contents: dict[str, bytes] = {}
 _durations: list[float] = []
 _lock = threading.RLock()
 
@@ -33,7 +35,8 @@ def machine_code(function: Callable[..., Any], signature: Signature | None) -> i
     name = f"{function.__name__}-{fingerprint(function, signature)}"
     with _lock:
         if name not in _entries:
-            names, _, code = (_read(name) or _compile(function, signature, name)).partition(b"\n")
+            _contents[name] = _read(name) or _compile(function, signature, name)
+            names, _, code = _contents[name].partition(b"\n")
             _entries[name] = load(code, name, names.decode().split())
         return _entries[name]
 
@@ -43,25 +46,44 @@ def seconds_compiling() -> float:
     return sum(_durations)
 
 
-def share_kernels(folder: Path) -> None:
-    """Copy the kernels that this process has used, for all users to read."""
-    folder.mkdir(parents=True, exist_ok=True)
-    folder.chmod(folder.stat().st_mode | 0o555)
-    for name in _entries:
-        if content := _read(name):
-            _write(folder, name, content)
+def keep_kernels() -> list[Path]:
+    """The folders that now hold every kernel of this process. If it may, it fills the machine's."""
+    if not (own := _writable_folder()):
+        raise FileError("no folder for the kernels can be written; name one in NUMBA_CACHE_DIR")
+    kept, site = [], _site_folder()
+    for folder in dict.fromkeys(filter(None, (own, site))):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, content in _contents.items():
+                _write(folder, name, content)
+            if folder == site or os.environ.get("NUMBA_CACHE_DIR"):  # for other users to read
+                folder.chmod(folder.stat().st_mode | 0o555)
+            kept.append(folder)
+        except OSError as error:
+            if folder == own:
+                raise FileError(f"{own}: cannot keep the kernels: {error.strerror}") from error
+    return kept
+
+
+def _site_folder() -> Path | None:
+    """All users' folder, unless this one has chosen a place."""
+    if os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"):
+        return None
+    import platformdirs
+
+    return platformdirs.site_cache_path("wapyti", False)
 
 
 def folders() -> Iterator[Path]:
-    """Where kernels may be kept, best first. `wapyti compile` fills the machine's folder."""
+    """Where kernels may be kept, best first."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "wapyti")
         return
     import platformdirs
 
     yield platformdirs.user_cache_path("wapyti", False)
-    if not os.environ.get("XDG_CACHE_HOME"):
-        yield platformdirs.site_cache_path("wapyti", False)
+    if site := _site_folder():
+        yield site
     if hasattr(os, "getuid"):  # for users without a home
         import tempfile
 
