@@ -7,10 +7,12 @@ import time
 
 import numpy as np
 import pytest
+from commands import PATTERNS, TRAIN, call
 
 from wapyti.compiled import tasks
 from wapyti.compiled.machine import CHECKED
 from wapyti.compiled.threads import Team
+from wapyti.features import stream
 from wapyti.objectives.gradient.screening import _close_up
 from wapyti.objectives.gradient.uniform_pairs import COLUMNS, _total
 
@@ -89,3 +91,25 @@ def test_a_team_works_after_the_main_thread_has_ended():
     code += "job = lambda: print(threading.main_thread().join(), Team(2).together(int, str))\n"
     code += "threading.Thread(target=job).start()"
     assert subprocess.check_output([sys.executable, "-c", code]) == b"None [0, '']\n"
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+@pytest.mark.parametrize(("bad_job", "error"), [(3, ZeroDivisionError), (99, KeyError)])
+def test_a_stream_keeps_its_order_and_errors_their_turn(size, bad_job, error):
+    def items():
+        yield from range(5)
+        raise KeyError
+
+    results = []
+    with pytest.raises(error):
+        results.extend(Team(size).map(lambda i: i + 0 // (i - bad_job), items()))
+    assert results == list(range(min(bad_job, 5)))
+
+
+@pytest.mark.parametrize("patterns", [PATTERNS, b"u:%x[0,0]\nb:%x[-1,0]\n"])
+def test_reading_in_many_batches_numbers_alike(patterns, put, monkeypatch):
+    data = put("data", b"".join(TRAIN.replace(b"a", b"a%d" % (i % 7)) for i in range(30)))
+    args = "train", "-i", 3, "-p", put("patterns", patterns), data
+    wanted = call(*args, "-t", 1).out
+    monkeypatch.setattr(stream, "BATCH_BYTES", 100)
+    assert call(*args, "-t", 1).out == call(*args, "-t", 4).out == wanted

@@ -20,6 +20,7 @@ from wapyti.cluster.key_compression import compressed
 from wapyti.cluster.part import Part
 from wapyti.compat import pycrfsuite
 from wapyti.compiled.threads import Team
+from wapyti.features.dense_columns import LOT
 from wapyti.features.stream import Reader
 from wapyti.monitor import Monitor, log
 from wapyti.objectives.likelihood.objective import Likelihood
@@ -29,16 +30,18 @@ from wapyti.tagging.stream import StreamTagger
 from wapyti.training.data import make_plan, read_dataset
 
 WORDS = ["u:w=%x[0,0]", 'u:p=%m[0,0,"^.?.?"]', "u:s=%x[0,1]", "u:bias"]
-SHARED, VARYING = [*WORDS, "b"], [*WORDS, "b", "*:s=%x[0,1]"]
+SHARED, VARYING = [*WORDS, "b"], [*WORDS, "b", "*:w=%x[-1,0]/%x[0,0]"]
 # Each count has another layout. Penalties decide whether the transitions are dense or sparse.
 LABEL_COUNTS = 3, 12, 100, 210
+TOKENS = 1200
 PENALTIES = 0.0, 3.0
 
 
 def rehearsals() -> list[Callable[[], None]]:
-    jobs = [partial(_layouts, n, pattern) for n in LABEL_COUNTS for pattern in (SHARED, VARYING)]
+    jobs: list[Callable[[Path], None]] = [_solvers, _commands, _margins, _cluster_part]
+    jobs += [partial(_layouts, n, pattern) for n in LABEL_COUNTS for pattern in (SHARED, VARYING)]
     jobs += [partial(_attributes, n, dense) for n in LABEL_COUNTS for dense in (False, True)]
-    return [partial(_quietly, job) for job in (*jobs, _solvers, _commands, _margins, _cluster_part)]
+    return [partial(_quietly, job) for job in jobs]
 
 
 def _quietly(job: Callable[[Path], None]) -> None:
@@ -59,7 +62,7 @@ def _log_level(level: int) -> Iterator[None]:
 def _sequences(n_labels: int) -> list[list[list[str]]]:
     """Rows of a word, a number and a label. Every label occurs, and some pairs of them often."""
     draw, rows = random.Random(0), []
-    for i in range(1200):
+    for i in range(TOKENS):
         y = i % n_labels if i < 2 * n_labels else draw.randrange(3)
         rows.append([f"w{y}.{draw.randrange(9)}", str(y % 2), f"{'BI'[y % 2]}-{y // 2}"])
     return [rows[i : i + 6] for i in range(0, len(rows), 6)]
@@ -100,9 +103,13 @@ def _commands(folder: Path) -> None:
 
 
 def _attributes(n_labels: int, dense: bool, folder: Path) -> None:
-    vectors, path = np.random.default_rng(0).random((6, 40 * dense)), folder / "model.crfsuite"
+    vectors, path = (
+        np.random.default_rng(0).random((6, dense * (1 + LOT // TOKENS))),
+        folder / "model.crfsuite",
+    )
     sequences = _sequences(n_labels)
-    X = [[{"w": r[0], "v": v} for r, v in zip(rows, vectors, strict=True)] for rows in sequences]
+    values = [{str(i): x for i, x in enumerate(vector)} for vector in vectors]
+    X = [[{"w": r[0], **v} for r, v in zip(rows, values, strict=True)] for rows in sequences]
     settings = [("lbfgs", {"c1": c1, "feature.possible_transitions": True}) for c1 in PENALTIES]
     settings += [(name, {}) for name in ("ap", "pa", "arow") if n_labels == LABEL_COUNTS[0]]
     for algorithm, params in settings:
@@ -112,7 +119,7 @@ def _attributes(n_labels: int, dense: bool, folder: Path) -> None:
         trainer.train(path)
         model = wapyti.load(path)
         model.label(X[0])
-        model.label_batch(X)
+        model.label_batch([*X, vectors])
 
 
 def _margins(folder: Path) -> None:
@@ -127,7 +134,9 @@ def _margins(folder: Path) -> None:
             segmenter = wapyti.SequenceSegmenter(high_order=high_order, epsilon=100)
             segmenter.fit([form], [[(1, 3)]]).predict([form, form])
             segmenter.predict_single(form)
-    labeler = wapyti.SequenceLabeler(lambda x, y, t: [y[0]], n_features=2, n_labels=2, epsilon=100)
+    labeler = wapyti.SequenceLabeler(
+        lambda x, y, t: [(y[0], 1.0)] * 99, n_features=2, n_labels=2, epsilon=100
+    )
     labeler.fit([[0, 1]], [[0, 1]]).predict([[0, 1]])
 
 

@@ -7,8 +7,10 @@ bits are the same for any number of threads.
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -52,12 +54,16 @@ def _work(jobs: "SimpleQueue[Any]") -> None:
     while item := jobs.get():
         future, job, args = item
         if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(job(*args))
-            except BaseException as error:
-                future.set_exception(error)
+            _settle(future, partial(job, *args))
         del item, future, job, args  # they may hold the pool
     jobs.put(None)  # for the next thread
+
+
+def _settle(future: "Future[Any]", job: Callable[[], Any]) -> None:
+    try:
+        future.set_result(job())
+    except Exception as error:
+        future.set_exception(error)
 
 
 class Team:
@@ -108,10 +114,47 @@ class Team:
         """The results of one-off jobs, which spend their time in kernels but do not call `run`."""
         if self.size == 1:
             return [job() for job in jobs]
-        futures = [self._pool.submit(job) for job in jobs]
-        # Workers start from the front, and this thread from the back.
-        own = {i: jobs[i]() for i in reversed(range(len(jobs))) if futures[i].cancel()}
-        return [own[i] if i in own else future.result() for i, future in enumerate(futures)]
+        started = [_Started(self._pool, job) for job in jobs]
+        for one in reversed(started):  # workers start from the front
+            one.take_over()
+        return [one.future.result() for one in started]
+
+    def map(self, job: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """`together` for a stream: the results in order, with a job per thread under way.
+
+        An error comes in its turn, also one from `items`.
+        """
+        if self.size == 1:
+            yield from map(job, items)
+            return
+        started: deque[_Started] = deque()
+        source, error = iter(items), None
+        while True:
+            try:
+                for item in islice(source, self.size + 1 - len(started)):
+                    started.append(_Started(self._pool, partial(job, item)))
+            except Exception as raised:
+                source, error = iter(()), raised
+            if not started:
+                break
+            for other in started:  # rather than wait, do what no worker has begun
+                if started[0].future.done():
+                    break
+                other.take_over()
+            yield started.popleft().future.result()
+        if error:
+            raise error
+
+
+class _Started:
+    def __init__(self, pool: Pool, job: Callable[[], Any]) -> None:
+        self.job, self.future = job, pool.submit(job)
+
+    def take_over(self) -> None:
+        """Do it on this thread, unless another has begun."""
+        if self.future.cancel():
+            self.future = type(self.future)()
+            _settle(self.future, self.job)
 
 
 def split_by_cost(cumulative: Array, grain: float, most: int = 1024) -> Array:

@@ -1,15 +1,19 @@
 """Turns batches of rows into a Corpus: checks them, and numbers labels and observations."""
 
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum, auto
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, Rows, renumber
+from wapyti.compiled.threads import Team
 from wapyti.errors import show
 from wapyti.features.columns import Batch
 from wapyti.features.corpus import FOREIGN, UNKNOWN, Corpus, link, uniform_links
-from wapyti.features.extractor import Extractor
+from wapyti.features.extractor import Extractor, Readings
 from wapyti.features.patterns import Patterns
 from wapyti.features.reading import CONLLU_FIELDS
 from wapyti.features.strings import Strings, to_strings
@@ -31,6 +35,17 @@ class Last(Enum):
     NEW_LABEL = auto()  # a label, added if it is new
     LABEL = auto()  # a label, FOREIGN if it is new
     FORCED = auto()  # a label on some rows
+
+
+_Read = tuple[Batch, Readings | None]
+
+
+class _Identified(NamedTuple):
+    batch: Batch
+    gold: Array
+    rows: Callable[[], Rows]  # of all observations
+    unigram_ids: Array  # see `_split_ids`
+    pair_ids: Array
 
 
 def kinds_of(observations: Strings) -> Array:
@@ -56,7 +71,7 @@ class Encoder:
         self.labels, self.observations = labels, observations
         self.by_line, self.grow = by_line, grow
         self.extractor = Extractor(patterns, b"u" * by_line) if patterns.items else None
-        self._n_columns, self._n_old_labels = patterns.n_columns, len(labels)
+        self._n_columns = patterns.n_columns
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
         self._silent = [k for k, p in enumerate(patterns.items) if by_line and p.head[0] == PAIR]
         self._paired = np.flatnonzero(
@@ -69,28 +84,53 @@ class Encoder:
             self._shared = observations.add(*TRANSITIONS, grow)
         self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
 
-    @property
-    def n_new_labels(self) -> int:
-        return len(self.labels) - self._n_old_labels
-
     def encode(self, batch: Batch, last: Last) -> Corpus:
-        part = self.encode_part(batch, last)
+        part = self._finish(self._identify(self._read(batch, last), last))
         return part if self._uniform else part._replace(links=link(part.links.rows))
 
-    def encode_part(self, batch: Batch, last: Last) -> Corpus:
-        """For `concatenate`: pairs that may vary are not yet numbered."""
+    def encode_parts(
+        self, batches: Iterable[Batch], last: Last, team: Team
+    ) -> Iterator[tuple[Batch, Corpus]]:
+        """For `concatenate`: pairs that may vary are not yet numbered.
+
+        Only the middle step adds to the vocabularies. It takes the batches in order, so the ids do
+        not depend on the team.
+        """
+
+        def read(batch: Batch) -> _Read:
+            batch, readings = self._read(batch, last)
+            if readings and team.size > 1:
+                readings = readings._replace(texts=list(readings.texts))
+            return batch, readings
+
+        identified = (self._identify(part, last) for part in team.map(read, batches))
+        return team.map(lambda part: (part.batch, self._finish(part)), identified)
+
+    def _read(self, batch: Batch, last: Last) -> _Read:
         self._check(batch, last)
+        if not self.extractor:
+            return batch, None
+        return batch, self.extractor.read(
+            batch.one_row_each() if self.by_line else batch, self.grow
+        )
+
+    def _identify(self, part: _Read, last: Last) -> _Identified:
+        batch, readings = part
         gold = self._gold(batch, last)
-        if self.by_line:
-            batch = batch.one_row_each()
-        if self.extractor:
-            rows = self.extractor.extract(batch, self.observations, self.grow)
-            if self._silent:
-                rows.ids.reshape(batch.n_rows, -1)[:, self._silent] = -1
+        if self.extractor and readings:
+            found = self.extractor.identify(readings, self.observations, self.grow)
+            rows = partial(self.extractor.rows, readings._replace(texts=()), found)
         else:
-            rows = self._raw(batch, last, gold)
-        unigram_ids, pair_ids = self._split_ids()
-        return Corpus(batch.bounds, renumber(rows, unigram_ids), self._links(rows, pair_ids), gold)
+            rows = partial(Rows, *self._raw(batch, last, gold))
+        return _Identified(batch, gold, rows, *self._split_ids())
+
+    def _finish(self, part: _Identified) -> Corpus:
+        rows, n = part.rows(), len(part.gold)
+        if self._silent:
+            rows.ids.reshape(n, -1)[:, self._silent] = -1
+        bounds = np.arange(n + 1) if self.by_line else part.batch.bounds
+        links = self._links(rows, part.pair_ids)
+        return Corpus(bounds, renumber(rows, part.unigram_ids), links, part.gold)
 
     def _links(self, rows: Rows, pair_ids: Array) -> Links:
         n = len(rows.starts) - 1

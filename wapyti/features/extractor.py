@@ -1,5 +1,8 @@
 """Turns a batch of rows into observation ids, by patterns."""
 
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from wapyti.compiled.jit import Array
@@ -29,6 +32,16 @@ from wapyti.limits import EXPRESSION_ATOMS, VALUE
 CACHE_BITS = 15
 STRINGS_AT_ONCE = 1 << 13  # their text stays in the processor's cache
 BYTES_PER_STRING = 48
+
+
+class Readings(NamedTuple):
+    """A batch's distinct readings, as far as they can be had without the vocabulary."""
+
+    numbers: Array  # int32 [patterns, rows]: each place's reading
+    order: Array | None  # the readings in the order in which they are spelt, unless that is theirs
+    places: Array  # in that order
+    texts: Iterable[Strings]  # their observations, spelt as they are asked for
+    values: Array  # [rows * patterns], or empty
 
 
 class Extractor:
@@ -84,7 +97,12 @@ class Extractor:
 
     def extract(self, batch: Batch, observations: Vocabulary, grow: bool) -> Rows:
         """A row per token and an entry per pattern. The rows must be wide enough."""
-        n, n_patterns = batch.n_rows, len(self.births)
+        readings = self.read(batch, grow)
+        return self.rows(readings, self.identify(readings, observations, grow))
+
+    def read(self, batch: Batch, grow: bool) -> Readings:
+        """The first of `extract`'s three steps. Threads may take it and the last at once."""
+        n = batch.n_rows
         words = Vocabulary(min(n * len(self._columns) + self._special.size, 1 << 15))
         words.add(*self._special)
         fields = batch.fields(np.add.outer(batch.first_fields[:-1], self._offsets).ravel())
@@ -96,19 +114,31 @@ class Extractor:
         sequences = np.empty(n, np.int32)
         tokens = Tokens(words.table.text, edges, cells, batch.bounds, sequences, pieces)
         numbers, places = self._number(tokens)
+        order = None
         if grow:  # new observations get their ids row by row
             order = np.argsort(places, kind="stable")
-            found, known = np.empty(len(places), np.int32), len(observations)
             places = places[order]
-            found[order] = in_order = self._find(batch, tokens, places, observations, True)
-            born = np.diff(np.maximum.accumulate(np.append(known - 1, in_order))) > 0
-            self.births += np.bincount(places[born] & PATTERN_MASK, minlength=n_patterns)
-        else:
-            found = self._find(batch, tokens, places, observations, False)
-        ids = np.empty((n, n_patterns), np.int32)
-        look_up(numbers, found, ids)
         values = self._values(batch, words, cells).ravel() if self._has_values else NO_VALUES
-        return Rows(np.arange(0, ids.size + 1, n_patterns), ids.ravel(), values)
+        return Readings(numbers, order, places, self._spell(batch, tokens, places), values)
+
+    def identify(self, readings: Readings, observations: Vocabulary, grow: bool) -> Array:
+        """Each reading's observation."""
+        known = len(observations) if grow else 0
+        parts = [observations.add(*texts, grow) for texts in readings.texts]
+        ids = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        if readings.order is None:
+            return ids
+        born = np.diff(np.maximum.accumulate(np.append(np.int32(known - 1), ids))) > 0
+        self.births += np.bincount(readings.places[born] & PATTERN_MASK, minlength=len(self.births))
+        found = np.empty_like(ids)
+        found[readings.order] = ids
+        return found
+
+    def rows(self, readings: Readings, found: Array) -> Rows:
+        n_patterns, n = readings.numbers.shape
+        ids = np.empty((n, n_patterns), np.int32)
+        look_up(readings.numbers, found, ids)
+        return Rows(np.arange(0, ids.size + 1, n_patterns), ids.ravel(), readings.values)
 
     def _number(self, tokens: Tokens) -> tuple[Array, Array]:
         """See `number_readings`."""
@@ -121,25 +151,21 @@ class Extractor:
         count = number_readings(self._program, tokens, *sizes, cache, keys, numbers, places)
         return numbers, places[:count]
 
-    def _find(
-        self, batch: Batch, tokens: Tokens, places: Array, observations: Vocabulary, grow: bool
-    ) -> Array:
-        """The ids of the observations at these places."""
+    def _spell(self, batch: Batch, tokens: Tokens, places: Array) -> Iterator[Strings]:
+        """The observations at these places."""
         edges, n = tokens.edges, min(len(places), STRINGS_AT_ONCE)
         longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
         longest = len(self._text) + self._most_markers * longest + SLACK
-        text = np.empty(longest + n * BYTES_PER_STRING, np.uint8)
-        ranges = np.empty((2, n), np.int64)
-        out, stack = Strings(text, ranges[0], ranges[1]), np.empty((EXPRESSION_ATOMS, 2), np.int64)
-        ids, done = np.empty(len(places), np.int32), 0
+        stack, done = np.empty((EXPRESSION_ATOMS, 2), np.int64), 0
         while done < len(places):
+            text, ranges = np.empty(longest + n * BYTES_PER_STRING, np.uint8), np.empty((2, n), int)
+            out = Strings(text, ranges[0], ranges[1])
             count = spell(self._program, tokens, places[done : done + n], stack, longest, out)
             if count < 0:
                 row, k = divmod(int(places[done + ~count]), 1 << PATTERN_BITS)
                 raise batch.error(row, _too_costly(self.patterns.items[k].source))
-            ids[done : done + count] = observations.add(*out.take(slice(count)), grow)
+            yield out.take(slice(count))
             done += count
-        return ids
 
     def _run_unicode_views(self, batch: Batch, words: Vocabulary, cells: Array, out: Array) -> None:
         try:

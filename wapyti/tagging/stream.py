@@ -2,13 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from wapyti.capacity import cores
+from wapyti.compiled.threads import Pool
 from wapyti.errors import OptionError
 from wapyti.features.columns import Batch
 from wapyti.features.encoder import Last
@@ -49,23 +48,22 @@ class StreamTagger:
         if reader.format == "conllu" and self.style == "lines" and several:
             raise OptionError("CoNLL-U has no place for --score or --nbest; add --label")
         most, size = MOST_THREADS if self.settings.nbest <= MOST_HELD_PATHS else 1, 0
-        pending: deque[Future[list[Piece]]] = deque()
-        with ExitStack() as stack:
-            for data, line in reader:
-                if not size and (n_threads or len(data) >= SHARED_BYTES):
-                    size = min(n_threads or cores(), most)
-                    pool = stack.enter_context(ThreadPoolExecutor(size))
-                pieces = self._label(reader, data, line)
-                # Before a read that may block, everything must be answered.
-                shared = size > 1 and not reader.waiting
-                if shared:
-                    pending.append(pool.submit(list, pieces))
-                while len(pending) > (size if shared else 0):
-                    self._write(iter(pending.popleft().result()), out)
-                if not shared:
-                    self._write(pieces, out)
-            for future in pending:
-                self._write(iter(future.result()), out)
+        pending: deque[Any] = deque()  # futures of lists of pieces
+        for data, line in reader:
+            if not size and (n_threads or len(data) >= SHARED_BYTES):
+                size = min(n_threads or cores(), most)
+                pool = Pool(size)
+            pieces = self._label(reader, data, line)
+            # Before a read that may block, everything must be answered.
+            shared = size > 1 and not reader.waiting
+            if shared:
+                pending.append(pool.submit(list, pieces))
+            while len(pending) > (size if shared else 0):
+                self._write(iter(pending.popleft().result()), out)
+            if not shared:
+                self._write(pieces, out)
+        for future in pending:
+            self._write(iter(future.result()), out)
         if self.settings.check:
             self._check.finish()
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import empty_rows, renumber
+from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError, show
 from wapyti.features.columns import Batch
 from wapyti.features.corpus import FOREIGN, Corpus, concatenate, link
@@ -96,19 +97,21 @@ def read_batches(source: Source, by_line: bool, monitor: Monitor) -> Iterator[Ba
 
 
 def encode_all(
-    batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str, check: Check
+    batches: Iterable[Batch], encoder: Encoder, last: Last, kind: str, check: Check, team: Team
 ) -> Corpus:
-    parts, n_tokens = [], 0
-    for batch in batches:
-        parts.append(encoder.encode_part(batch, last))
-        check.add(check.tally(batch, parts[-1].gold))
+    parts, n_tokens, n_old = [], 0, len(encoder.labels)
+    n_labels = n_old  # up to this batch; the encoder may be ahead
+    for batch, part in encoder.encode_parts(batches, last, team):
+        parts.append(part)
+        check.add(check.tally(batch, part.gold))
+        n_labels = max(n_labels, part.gold.max() + 1)
         n_tokens += batch.n_rows
         if n_tokens > TOKENS:
             raise batch.error(0, f"more than the limit of {TOKENS:,} tokens; use --cluster")
-        if last is Last.NEW_LABEL and encoder.n_new_labels > max(0.8 * n_tokens, 200):
+        if last is Last.NEW_LABEL and n_labels - n_old > max(0.8 * n_tokens, 200):
             raise batch.error(
                 0,
-                f"the last column does not look like a label: it has {encoder.n_new_labels:,} "
+                f"the last column does not look like a label: it has {n_labels - n_old:,} "
                 f"values in {n_tokens:,} rows, such as {show(batch.last_column().at(0))}",
             )
     corpus = concatenate(parts)
@@ -133,7 +136,7 @@ def encode_dataset(
 ) -> Dataset:
     """Refuses a misread file. A `part` of one comes with its check, for the caller to finish."""
     encoder, model, check = make_encoder(plan, options), plan.model, make_check(plan.model, options)
-    corpus = encode_all(batches, encoder, Last.NEW_LABEL, model.type, check)
+    corpus = encode_all(batches, encoder, Last.NEW_LABEL, model.type, check, Team(options.nthread))
     if not part:
         check.finish()
     model = model._replace(labels=encoder.labels.strings, observations=encoder.observations.strings)
@@ -144,7 +147,7 @@ def encode_dataset(
 def read_held_out(source: Source, model: Parameters, options: Options, monitor: Monitor) -> Corpus:
     encoder, check = make_encoder(Plan(model, False), options), make_check(model, options)
     batches = read_batches(source, model.by_line, monitor)
-    corpus = encode_all(batches, encoder, Last.LABEL, model.type, check)
+    corpus = encode_all(batches, encoder, Last.LABEL, model.type, check, Team(options.nthread))
     if corpus.n_sequences == 0:
         raise DataError(f"{source_name(source)}: the development set is empty")
     check.finish()

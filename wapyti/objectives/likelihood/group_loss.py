@@ -8,7 +8,8 @@ import numpy as np
 from wapyti.compiled.abreast import WIDE, abreast, from_lanes, to_lanes
 from wapyti.compiled.jit import Array, by_type, helper, inline, kernel
 from wapyti.compiled.rows import Rows
-from wapyti.compiled.simd import LANES, aligned
+from wapyti.compiled.scalar import flatten, prefetch, prefetch_to_write
+from wapyti.compiled.simd import aligned
 from wapyti.compiled.tasks import claim
 from wapyti.lattice.abreast import LOGS, PRODUCT, Abreast, begin_group, where_within
 from wapyti.lattice.forward_backward import Posterior, backward, forward
@@ -23,6 +24,8 @@ from wapyti.objectives.likelihood.best_path import find_best_path
 from wapyti.objectives.likelihood.sequence_loss import subtract_gold
 
 COPIES = 4  # of each variance's sum: tokens that follow each other need not wait for one another
+LINE = 64  # bytes
+MOST_ASKED = 1 << 11  # floats of one sequence's residuals
 
 
 class Work(NamedTuple):
@@ -97,9 +100,7 @@ def evaluate_abreast(queue: Array, work: Work, found: Found, room: Room) -> None
         total, wrong_tokens, wrong_sequences = 0.0, 0, 0
         for g in range(work.tasks[task], work.tasks[task + 1]):
             firsts, lengths = work.groups.firsts[g], work.groups.lengths[g]
-            _run_lattice(
-                work, firsts, lengths, room, sums[len(sums) - LANES * len(work.pairs[0]) :]
-            )
+            _run_lattice(work, g, room, sums[len(sums) - work.pairs.current.size :])
             for lane in range(WIDE):
                 first, n = firsts[lane], lengths[lane]
                 if n and work.finds_loss:
@@ -120,10 +121,12 @@ def evaluate_abreast(queue: Array, work: Work, found: Found, room: Room) -> None
 
 
 @helper
-def _run_lattice(work: Work, firsts: Array, lengths: Array, room: Room, products: Array) -> None:
+def _run_lattice(work: Work, g: int, room: Room, products: Array) -> None:
     """Score a group, and hand its marginals and its pairs' factors on."""
+    firsts, lengths = work.groups.firsts[g], work.groups.lengths[g]
     n, at, group, lattice = lengths[0], 0, room.group, room.lattice
     for lane in range(WIDE):
+        _ask_ahead(work, g * WIDE + lane)
         plain, room.places[lane] = room.plain[at : at + lengths[lane]], at
         score_unigrams(plain, work.blank, work.unigrams, work.rows, firsts[lane])
         at, room.weights[0, lane] = at + lengths[lane], weight_of(work.residuals, firsts[lane])
@@ -146,6 +149,26 @@ def _run_lattice(work: Work, firsts: Array, lengths: Array, room: Room, products
             scale(ahead[t], where_within(group, t, abreast(room.weights)[0], 0.0))
     add_products(products, work.pairs, alpha[: n - 1], ahead[1:])
     _add_to_bound(room.bound, alpha[: n - 1], ahead[1:])
+
+
+@inline
+def _ask_ahead(work: Work, i: int) -> None:
+    """A group's sequences lie far apart, so the processor cannot foresee which memory is next."""
+    firsts, lengths, rows = flatten(work.groups.firsts), flatten(work.groups.lengths), work.rows
+    first, end, residuals = firsts[i], firsts[i] + lengths[i], work.residuals
+    for t in range(first, end, LINE // 4):
+        prefetch(residuals.gold, t)
+        prefetch(work.cells, t)
+        prefetch_to_write(residuals.miss, t)
+    cells = flatten(residuals.unigrams[first:end])
+    for at in range(0, min(len(cells), MOST_ASKED), LINE // 4):
+        prefetch_to_write(cells, at)
+    if i + 2 < len(firsts):
+        first, end = firsts[i + 1], firsts[i + 1] + lengths[i + 1]
+        for k in range(rows.starts[first], rows.starts[end], LINE // 4):
+            prefetch(rows.ids, k)
+        for t in range(firsts[i + 2], firsts[i + 2] + lengths[i + 2] + LINE // 8, LINE // 8):
+            prefetch(rows.starts, t)
 
 
 @inline
