@@ -21,6 +21,7 @@ lint: .venv/dev
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
+	$(BIN)/python -m compileall -q wapyti
 	touch $@
 
 .venv/dev: .venv/installed
