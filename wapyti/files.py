@@ -3,6 +3,7 @@
 A name that ends in .gz, .xz or .bz2 is read and written in that form.
 """
 
+import errno
 import io
 import os
 import stat
@@ -35,6 +36,8 @@ def _naming(name: str, action: str) -> Iterator[None]:
     except (WapytiError, BrokenPipeError):
         raise
     except OSError as error:
+        if sys.platform == "win32" and name == "<stdout>" and error.errno == errno.EINVAL:
+            raise BrokenPipeError from error  # that is how Windows reports one
         raise FileError(f"{name}: cannot {action}: {error.strerror or error}") from error
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import io
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ def run() -> None:
     gc.set_threshold(1_000_000)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _tune_heap()
+    if isinstance(sys.stderr, io.TextIOWrapper):  # the log is written as the results are
+        sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     status = _status()
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
