@@ -159,9 +159,9 @@ class _Chains:
         """Paths [n_best, tokens], and how many of them each sequence has."""
         require(60 * n_best * len(self.scores), "this batch", "ask for fewer paths")
         paths = np.zeros((n_best, len(self.scores)), np.int32)
-        found, best = np.empty(len(self.filled), np.int64), np.diff(self.bounds).max(initial=0)
-        work = self.transitions(False), self._array(best), make_detours(n_best)
-        search_all(self.bounds, self.scores, *work, paths, found)
+        found, detours = np.empty(len(self.filled), np.int64), make_detours(n_best)
+        best = self._array(np.diff(self.bounds).max(initial=0))
+        search_all(self.bounds, self.scores, self.transitions(False), best, detours, paths, found)
         return paths, self._by_sequence(found, found > 0, 1)
 
     def posterior(self) -> tuple[Array, Array]:

@@ -46,6 +46,15 @@ class Tokens(NamedTuple):
     pieces: Array  # int64 [views, tokens, 2]: the range of text that a view gives; end 0: not yet
 
 
+class Keys(NamedTuple):
+    """A reading's key has its tokens in the low bits, and its pattern above them."""
+
+    bits: int  # for the tokens
+    most_markers: int  # whose tokens fit there
+    cache: Array  # int64 [a power of two, 2], zeros at first: a key and its number
+    scratch: Array  # int64 [2, rows]
+
+
 def crfpp_special_tokens(reach: int) -> Strings:
     padding = [b"_B%+d" % (sign * d) for d in range(1, reach + 1) for sign in (-1, 1)]
     return to_strings([b"false", b"true", *padding])
@@ -53,31 +62,21 @@ def crfpp_special_tokens(reach: int) -> Strings:
 
 @kernel
 def number_readings(
-    program: Program,
-    tokens: Tokens,
-    key_bits: int,
-    most_markers: int,
-    cache: Array,
-    keys: Array,
-    numbers: Array,
-    places: Array,
+    program: Program, tokens: Tokens, keys: Keys, numbers: Array, places: Array
 ) -> int:
     """Fill numbers [patterns, rows], and places[i] with number i's first. Returns their count.
 
-    A reading's key has its tokens in `key_bits` bits, which hold `most_markers`, and the pattern
-    above them. `cache` is int64 [a power of two, 2], zeros at first: a key and its number. A
-    reading that it has lost gets a second number, which costs only time. `keys` is scratch, int64
-    [2, rows].
+    A reading that the cache has lost gets a second number, which costs only time.
     """
     n_patterns, n_rows = numbers.shape
     for s in range(len(tokens.bounds) - 1):
         for t in range(tokens.bounds[s], tokens.bounds[s + 1]):
             tokens.sequences[t] = s
-    key, read, n = keys[0], keys[1], 0
+    key, read, cache, n = keys.scratch[0], keys.scratch[1], keys.cache, 0
     shift = np.uint64(64 - lowest_bit(len(cache)))
     for k in range(n_patterns):
         first, end = program.patterns[k, FIRST_MARKER], program.patterns[k, END_MARKER]
-        if first < end <= first + most_markers:
+        if first < end <= first + keys.most_markers:
             _read_all(program.markers, first, tokens, key)
             for m in range(first + 1, end):
                 _read_all(program.markers, m, tokens, read)
@@ -88,7 +87,7 @@ def number_readings(
                 key[t] = t * (first < end)
         own = numbers[k]
         for t in range(n_rows):
-            wanted = key[t] + ((k + 1) << key_bits)
+            wanted = key[t] + ((k + 1) << keys.bits)
             entry = cache[np.uint64(wanted * MIXER) >> shift]
             # A branch would often be mispredicted, and LLVM would make one around a plain load.
             old, new = peek(entry, 1), entry[0] != wanted

@@ -13,6 +13,7 @@ from wapyti.features.expand import (
     PATTERN_BITS,
     PATTERN_MASK,
     SPECIAL_TOKENS,
+    Keys,
     Program,
     Tokens,
     crfpp_special_tokens,
@@ -145,10 +146,9 @@ class Extractor:
         n, n_patterns = len(tokens.cells), len(self.births)
         numbers, places = np.empty((n_patterns, n), np.int32), np.empty(n * n_patterns, np.int64)
         cache = np.zeros((2 << min(n.bit_length(), CACHE_BITS - 1), 2), np.int64)
-        key_bits = 62 - n_patterns.bit_length()
-        sizes = key_bits, key_bits // len(tokens.edges).bit_length()
-        keys = np.empty((2, n), np.int64)
-        count = number_readings(self._program, tokens, *sizes, cache, keys, numbers, places)
+        bits = 62 - n_patterns.bit_length()
+        keys = Keys(bits, bits // len(tokens.edges).bit_length(), cache, np.empty((2, n), np.int64))
+        count = number_readings(self._program, tokens, keys, numbers, places)
         return numbers, places[:count]
 
     def _spell(self, batch: Batch, tokens: Tokens, places: Array) -> Iterator[Strings]:

@@ -1,5 +1,7 @@
 """The shape of each row: what its separators and its first token say about how to read it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
@@ -22,6 +24,18 @@ QUOTE = 512  # the first cell has a quote that a spreadsheet would have doubled
 TAB, HASH, EQUALS, MARK, COMMA = b'\t#=",'
 
 
+class _Fields(NamedTuple):
+    """A Batch's, and how many of its columns are read by patterns and as labels."""
+
+    lines: Strings
+    edges: Array
+    first_fields: Array
+    bounds: Array
+    tabbed: bool
+    n_read: int
+    n_labels: int
+
+
 def unpack(shapes: Array) -> tuple[Array, Array, Array]:
     return shapes >> 24, shapes >> 12 & MOST, shapes & MOST
 
@@ -33,14 +47,18 @@ def shapes_of(batch: Batch, n_read: int, n_labels: int, gold: Array) -> tuple[Ar
     """
     shapes, counts = np.empty(batch.n_rows, np.int64), np.ones(batch.n_rows, np.int64)
     latest = np.full(gold.max(initial=0) + 2, -1)
-    fields = batch.edges, batch.first_fields, batch.bounds
-    _shapes(batch.lines, *fields, n_read, n_labels, batch.tabbed, gold, latest, shapes, counts)
+    fields = _Fields(
+        batch.lines, batch.edges, batch.first_fields, batch.bounds, batch.tabbed, n_read, n_labels
+    )
+    _shapes(fields, gold, latest, shapes, counts)
     return shapes, counts
 
 
 @inline
-def _cells(text: Array, at: int, edges: Array, a: int, b: int, n_read: int, n_labels: int) -> int:
-    """The cells and their flags, for the line that starts at `at` and has the fields a:b."""
+def _cells(fields: _Fields, t: int) -> int:
+    """The cells of row t, and their flags."""
+    text, at, edges = fields.lines.text, fields.lines.starts[t], fields.edges
+    a, b = fields.first_fields[t], fields.first_fields[t + 1]
     cells, flags, spaced, moved = 1, 0, -9, False
     for k in range(a, b):
         tabs = 0
@@ -50,7 +68,7 @@ def _cells(text: Array, at: int, edges: Array, a: int, b: int, n_read: int, n_la
         if tabs != (k > a):
             flags |= UNEVEN
             spaced = cells if tabs == 0 else spaced
-            moved |= k - a - (tabs == 0) < n_read
+            moved |= k - a - (tabs == 0) < fields.n_read
         flags |= SHIFTED * (moved & (tabs > 0))
         cells += tabs
     first, end = edges[2 * a], edges[2 * a + 1]
@@ -58,33 +76,19 @@ def _cells(text: Array, at: int, edges: Array, a: int, b: int, n_read: int, n_la
         flags |= QUOTED * (text[first + 1] == MARK or text[first + 1] == COMMA)
     elif text[first] == MARK:
         flags |= QUOTE
-    return (
-        (cells if cells < MOST else MOST) << 12 | flags | SPLIT_LABEL * (spaced > cells - n_labels)
-    )
+    return min(cells, MOST) << 12 | flags | SPLIT_LABEL * (spaced > cells - fields.n_labels)
 
 
 @kernel
-def _shapes(
-    lines: Strings,
-    edges: Array,
-    first_fields: Array,
-    bounds: Array,
-    n_read: int,
-    n_labels: int,
-    tabbed: bool,
-    gold: Array,
-    latest: Array,
-    shapes: Array,
-    counts: Array,
-) -> None:
-    text = lines.text
+def _shapes(fields: _Fields, gold: Array, latest: Array, shapes: Array, counts: Array) -> None:
+    lines, text, edges, bounds = fields.lines, fields.lines.text, fields.edges, fields.bounds
     for s in range(len(bounds) - 1):
         opening = True
         for t in range(bounds[s], bounds[s + 1]):
-            a, b = first_fields[t], first_fields[t + 1]
-            shape = (b - a if b - a < MOST else MOST) << 24
+            a, b = fields.first_fields[t], fields.first_fields[t + 1]
+            shape = min(b - a, MOST) << 24
             shape |= INDENTED * (edges[2 * a] > lines.starts[t])
-            shape |= _cells(text, lines.starts[t], edges, a, b, n_read, n_labels) if tabbed else 0
+            shape |= _cells(fields, t) if fields.tabbed else 0
             if text[edges[2 * a]] == HASH:
                 shape |= HASHED | OPENING * opening | BARE * (edges[2 * a + 1] - edges[2 * a] == 1)
                 for k in range(a + 1, b):

@@ -16,9 +16,7 @@ from wapyti.lattice.table import Table, add_columns
 from wapyti.lattice.weights import BLOCK_BITS, offset_of
 
 SHARE = 8  # a matrix is built whole if more than 1 entry in SHARE would change
-HEADROOM = (
-    20.0  # or if one would rise further above the shared ones, so that underflow might matter
-)
+HEADROOM = 20.0  # or if one would rise further above the shared ones: underflow might then matter
 SET, COUNT = range(2)
 UNBUILT = -1
 

@@ -61,7 +61,8 @@ def span_probabilities(
             total = 0.0
             for c in labels:
                 joined = 0.0  # the mass that reaches c from within an entity
-                for p in labels[: len(labels) if t > a and types.follows[c] else 0]:
+                before = labels if t > a and types.follows[c] else labels[:0]
+                for p in before:
                     if not types.leads[p] or marginals[t - 1, p] == 0:
                         continue
                     if slot < 0:

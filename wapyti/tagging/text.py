@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class Paths(Protocol):
     rows: slice
 
     def scores(self) -> tuple[Array, Array]: ...
+
+
+class _Labelled(NamedTuple):
+    edges: Array  # each sequence's rows
+    paths: Array  # [n_best, rows]
+    scored: bool
+    steps: Array  # if scored, [n_best, rows]
+    totals: Array  # and [n_best, sequences]
 
 
 def format_batch(
@@ -77,34 +85,27 @@ def format_text(
         per_row = 2 * per_row + fixed_width(steps, DECIMALS) + fixed_width(totals, DECIMALS) + 12
     size = n_rows * per_row + echo * int(lines.ends[-1] - lines.starts[0])
     out = np.empty(n_best * size + SLACK, np.uint8)
-    return out[: _format(decoding.edges, decoding.paths, lines, labels, echo, steps, totals, out)]
+    labelled = _Labelled(decoding.edges, decoding.paths, scored, steps, totals)
+    return out[: _format(labelled, lines, labels, echo, out)]
 
 
 @kernel
-def _format(
-    edges: Array,
-    paths: Array,
-    lines: Strings,
-    labels: Strings,
-    echo: bool,
-    steps: Array,
-    totals: Array,
-    out: Array,
-) -> int:
+def _format(labelled: _Labelled, lines: Strings, labels: Strings, echo: bool, out: Array) -> int:
+    edges, paths = labelled.edges, labelled.paths
     at = 0
     for s in range(len(edges) - 1):
         for r in range(len(paths)):
-            if len(steps):
+            if labelled.scored:
                 at = put_integer(out, put_byte(out, put_byte(out, at, HASH), SPACE), r, 1)
-                at = put_fixed(out, put_byte(out, at, SPACE), totals[r, s], DECIMALS)
+                at = put_fixed(out, put_byte(out, at, SPACE), labelled.totals[r, s], DECIMALS)
                 at = put_byte(out, at, NEWLINE)
             for t in range(edges[s], edges[s + 1]):
                 if echo:
                     at = put_byte(out, put_string(out, at, lines, t), TAB)
                 at = put_string(out, at, labels, paths[r, t])
-                if len(steps):
+                if labelled.scored:
                     at = put_string(out, put_byte(out, at, TAB), labels, paths[r, t])
-                    at = put_fixed(out, put_byte(out, at, SLASH), steps[r, t], DECIMALS)
+                    at = put_fixed(out, put_byte(out, at, SLASH), labelled.steps[r, t], DECIMALS)
                 at = put_byte(out, at, NEWLINE)
             at = put_byte(out, at, NEWLINE)
     return at

@@ -32,9 +32,7 @@ from wapyti.objectives.likelihood.group_loss import (
     make_room,
 )
 
-FEW_LABELS = (
-    8  # up to these, Viterbi runs abreast too. Beyond, only doubtful stretches are searched
-)
+FEW_LABELS = 8  # up to these, Viterbi runs abreast too; beyond, only on doubtful stretches, alone
 MANY_LABELS = 200  # from these, a second pass for some pairs costs less than summing all
 LEAST_FILL = 0.4  # of the lanes; a quarter of that with many labels
 ROOM_BYTES = 1 << 28  # per thread
