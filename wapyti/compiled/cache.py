@@ -6,6 +6,7 @@ code. Its name is the kernel's and its fingerprint.
 
 import hashlib
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -68,6 +69,8 @@ def keep_kernels() -> list[Path]:
 def _site_folder() -> Path | None:
     """All users' folder, unless this one has chosen a place."""
     if os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"):
+        return None
+    if sys.platform in ("darwin", "win32"):  # any user may write there, and kernels are code
         return None
     import platformdirs
 
