@@ -1,12 +1,11 @@
-"""The programs, files and stored peer figures that all rows share."""
+"""The programs and files that all rows share."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from corpora import sequences
-from results import Measure
+from corpora import DERIVED, derive, sequences
+from process import RunError
 
 
 @dataclass
@@ -15,12 +14,20 @@ class Bench:
     work: Path
     wapiti: Path
     wapyti: Path
-    peers: dict[str, Measure]
-    keep_peers: bool
-    measured: set[str] = field(default_factory=set)  # peers run since the start
+    release: Path | None  # the `wapyti` of release 0.1.1
 
     def corpus(self, name: str, part: str = "train") -> Path:
-        return self.shared / "corpora" / name / f"{part}.txt"
+        if name not in DERIVED:
+            return self.shared / "corpora" / name / f"{part}.txt"
+        (source, rewrite), path = DERIVED[name], self.work / f"{name}-{part}.txt"
+        if not path.exists():
+            derive(self.corpus(source, part), rewrite, path)
+        return path
+
+    def earlier(self) -> Path:
+        if not self.release:
+            raise RunError("this row needs --release")
+        return self.release
 
     def pattern(self, name: str) -> Path:
         return self.shared / "patterns" / f"{name}.txt"
@@ -30,10 +37,3 @@ class Bench:
         sample = self.work / "sample.txt"
         sample.write_bytes(b"".join(islice(sequences(path), size)))
         return sample
-
-    def peer(self, key: str, measure: Callable[[], Measure], *, again: bool = False) -> Measure:
-        """A peer's figures: measured once per run, or kept from an earlier one."""
-        if again or not (key in self.measured or (self.keep_peers and key in self.peers)):
-            self.peers[key] = measure()
-            self.measured.add(key)
-        return self.peers[key]

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from pathlib import Path
 
 import pycrfsuite  # type: ignore[import-untyped]
@@ -36,8 +37,10 @@ def observations(rows: list[list[str]], templates: list[Template]) -> list[list[
 
 def train(templates: list[Template], model: str, data: Path) -> None:
     trainer = pycrfsuite.Trainer(algorithm="lbfgs", params=SETTINGS, verbose=False)
+    begin = time.perf_counter()
     for rows in tables(data):
         trainer.append(observations(rows, templates), [row[-1] for row in rows])
+    print(time.perf_counter() - begin)  # the seconds before its solver starts
     trainer.train(model)
 
 

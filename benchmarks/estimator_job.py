@@ -1,4 +1,4 @@
-"""estimator_job.py MODULE TRAIN TEST: time MODULE.CRF on chunking data, and print JSON."""
+"""estimator_job.py MODULE ALGORITHM TRAIN TEST: time MODULE.CRF.fit on chunking data, and print JSON."""
 
 import importlib
 import json
@@ -29,19 +29,20 @@ def read(path: str) -> tuple[list[list[Features]], list[list[str]]]:
     return inputs, [[row[-1] for row in rows] for rows in data]
 
 
-def main(module: str, train: str, test: str) -> None:
+def main(module: str, algorithm: str, train: str, test: str) -> None:
     (inputs, labels), (test_inputs, gold) = read(train), read(test)
     make = importlib.import_module(module).CRF
-    settings = {"algorithm": "lbfgs", "c1": 0.1, "c2": 0.1, "max_iterations": 100}
+    settings = {"algorithm": algorithm, "max_iterations": 20}
+    if algorithm == "lbfgs":
+        settings |= {"c1": 0.1, "c2": 0.1, "max_iterations": 100}
     make(**settings).fit(inputs[:100], labels[:100]).predict(test_inputs[:100])  # loads kernels
     begin = time.perf_counter()
     crf = make(**settings).fit(inputs, labels)
     fitted = time.perf_counter()
     guesses = crf.predict(test_inputs)
-    done = time.perf_counter()
     wrong = [a != b for a, b in zip(chain(*gold), chain(*guesses), strict=True)]
     error = 100 * sum(wrong) / len(wrong)
-    print(json.dumps({"fit": fitted - begin, "predict": done - fitted, "error": error}))
+    print(json.dumps({"fit": fitted - begin, "error": error}))
 
 
 if __name__ == "__main__":

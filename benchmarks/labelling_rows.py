@@ -1,4 +1,4 @@
-"""Rows that read a model of Wapiti's: labelling, dumping and updating."""
+"""Rows that read a model: labelling, dumping and updating."""
 
 import subprocess
 import time
@@ -10,33 +10,57 @@ from bench import Bench
 from corpora import sequences, token_error
 from process import Command, RunError, run, start
 from results import Measure, Result
-from training_rows import CHUNK, wapiti_model
+from training_rows import CHUNK, GAINS, WORKLOADS, Workload, model_of
 
 COPIES = 10  # of the training set, in the large input
 
 
-def large(bench: Bench) -> Iterator[Result]:
-    flags: Command = ["label", "-m", wapiti_model(bench, "chunk")]
-    data, output = large_input(bench), bench.work / "labelled.txt"
+LARGE = {
+    "large": CHUNK._replace(target=25),
+    "large-characters": Workload("characters", "characters", 20),
+    "large-ideographs": Workload("ideographs", "characters"),
+}
+
+
+def large(bench: Bench, name: str) -> Iterator[Result]:
+    load, output = LARGE[name], bench.work / "labelled.txt"
+    flags: Command = ["label", "-m", model_of(bench, load)]
+    data = large_input(bench, load.corpus)
 
     def measure(program: Path) -> Measure:
         figures, _ = run([program, *flags, data], output=output)
         return replace(figures, error=token_error(output))
 
     run([bench.wapyti, *flags, bench.sample(data)])
-    ours, peer = measure(bench.wapyti), bench.peer("large", lambda: measure(bench.wapiti))
-    yield Result("large", ours, peer, target=10, error_slack=0)
+    yield Result(
+        name, measure(bench.wapyti), measure(bench.wapiti), target=load.target, error_slack=0
+    )
+
+
+def as_json(bench: Bench) -> Iterator[Result]:
+    job: Command = [bench.wapyti, "label", "-m", model_of(bench, CHUNK), large_input(bench)]
+    yield Result("json", run([*job, "--json"])[0], run(job)[0], "plain label", target=1 / 2.5)
+
+
+def many_labels(bench: Bench) -> Iterator[Result]:
+    load = GAINS["latvian"]
+    job: Command = ["label", "-m", model_of(bench, load), bench.corpus(load.corpus, "test")]
+    for flags in ["--post"], ["-n", "5"], ["--json"]:
+        ours, peer = (
+            run([program, *job, *flags])[0] for program in (bench.wapyti, bench.earlier())
+        )
+        yield Result(f"latvian {' '.join(flags)}", ours, peer, "0.1.1")
 
 
 def posterior_nbest(bench: Bench) -> Iterator[Result]:
-    flags: Command = ["label", "--post", "-n", "5", "-m", wapiti_model(bench, "chunk")]
+    flags: Command = ["label", "--post", "-n", "5", "-m", model_of(bench, CHUNK)]
     data = large_input(bench)
     yield compare(bench, "post-n5", [*flags, data], [*flags, bench.sample(data)], target=10)
 
 
 def pipe(bench: Bench) -> Iterator[Result]:
     """The mean time from sending a sequence to holding its whole answer."""
-    flags: Command = ["label", "-m", wapiti_model(bench, "chunk")]
+    flags: Command = ["label", "-m", model_of(bench, CHUNK)]
     requests = list(sequences(bench.corpus(CHUNK.corpus, "test")))
 
     def measure(program: Path) -> Measure:
@@ -49,13 +73,13 @@ def pipe(bench: Bench) -> Iterator[Result]:
             return Measure((time.perf_counter() - begin) / len(requests))
 
     measure(bench.wapyti)
-    ours, peer = measure(bench.wapyti), bench.peer("pipe", lambda: measure(bench.wapiti))
-    yield Result("pipe", ours, peer, target=1)
+    ours, peer = measure(bench.wapyti), measure(bench.wapiti)
+    yield Result("pipe", ours, peer, target=2)
 
 
 def model_files(bench: Bench) -> Iterator[Result]:
     """The l2 model, in which every weight is non-zero."""
-    model, saved = wapiti_model(bench, "l2"), bench.work / "updated.model"
+    model, saved = model_of(bench, WORKLOADS["l2"]), bench.work / "updated.model"
     patch = bench.work / "patch.txt"
     patch.write_text("u02:the\t#\tB-NP\t0.5\n")
     one_sequence = bench.sample(bench.corpus(CHUNK.corpus), 1)
@@ -64,27 +88,22 @@ def model_files(bench: Bench) -> Iterator[Result]:
         "dump": ["dump", model],
         "update": ["update", "-m", model, patch, saved],
     }
-    results = {name: compare(bench, name, job, job, target=1) for name, job in jobs.items()}
-    yield from results.values()
-    # Neither program has a command that only saves; an update is a load and a save.
-    load, update = results["load"], results["update"]
-    assert load.peer and update.peer
-    ours = Measure(max(update.ours.seconds - load.ours.seconds, 0))
-    peer = Measure(update.peer.seconds - load.peer.seconds)
-    yield Result("save = update - load", ours, peer, target=1)
+    for name, job in jobs.items():
+        result = compare(bench, name, job, job, target=1)
+        yield replace(result, max_megabytes=200 if name == "load" else None)
 
 
 def compare(bench: Bench, name: str, job: Command, warm_up: Command, target: float) -> Result:
     run([bench.wapyti, *warm_up])
     ours, _ = run([bench.wapyti, *job])
-    return Result(name, ours, bench.peer(name, lambda: run([bench.wapiti, *job])[0]), target=target)
+    return Result(name, ours, run([bench.wapiti, *job])[0], target=target)
 
 
-def large_input(bench: Bench) -> Path:
+def large_input(bench: Bench, corpus: str = CHUNK.corpus) -> Path:
     path = bench.work / "large.txt"
     with path.open("wb") as file:
         for _ in range(COPIES):
-            file.writelines(sequences(bench.corpus(CHUNK.corpus)))
+            file.writelines(sequences(bench.corpus(corpus)))
     return path
 
 

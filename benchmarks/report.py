@@ -4,7 +4,18 @@ from pathlib import Path
 
 from results import Measure, Result
 
-HEADER = ["row", "peer", "time", "speed-up", "target", "MB", "objective", "error %", "missed"]
+HEADER = [
+    "row",
+    "peer",
+    "time",
+    "speed-up",
+    "target",
+    "MB",
+    "objective",
+    "error %",
+    "runs",
+    "missed",
+]
 NOTE = "Two figures in a cell are wapyti's / the peer's. Memory under about 15 MB is not resolved."
 MET, MISSED, UNJUDGED = "#2a6fb0", "#d9731a", "#9aa0a6"
 
@@ -36,6 +47,7 @@ def cells(result: Result) -> list[str]:
         both("megabytes", ",.0f"),
         both("objective", ",.1f"),
         both("error", ".2f"),
+        str(result.runs),
         ", ".join(f"**{miss}**" for miss in result.misses()),
     ]
 

@@ -1,8 +1,9 @@
 """What a benchmark row measures, how it is judged, and the JSON file that keeps it."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from statistics import median
 
 OBJECTIVE_SLACK = 1.01
 
@@ -29,6 +30,7 @@ class Result:
     max_seconds: float | None = None
     max_megabytes: float | None = None
     error_slack: float = 0.2  # points above the peer's error
+    runs: int = 1  # of which the times are medians
 
     @property
     def speedup(self) -> float | None:
@@ -51,18 +53,25 @@ class Result:
         ]
 
 
+def median_of(runs: list[Result]) -> Result:
+    def middle(measures: list[Measure]) -> Measure:
+        return replace(measures[0], seconds=median(measure.seconds for measure in measures))
+
+    peer = runs[0].peer and middle([run.peer for run in runs if run.peer])
+    return replace(runs[0], ours=middle([run.ours for run in runs]), peer=peer, runs=len(runs))
+
+
 @dataclass
 class Record:
     """All that is known so far. A row that is run again replaces its earlier figures."""
 
     machine: str = ""
-    peers: dict[str, Measure] = field(default_factory=dict)
     rows: dict[str, list[Result]] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> "Record":
         stored = json.loads(path.read_text())
-        record = cls(stored["machine"], {k: Measure(**v) for k, v in stored["peers"].items()})
+        record = cls(stored["machine"])
         for row, results in stored["rows"].items():
             for result in results:
                 result["ours"] = Measure(**result["ours"])

@@ -35,8 +35,18 @@ WORKLOADS = {
     "affiliation": Workload("grobid-affiliation", "grobid-affiliation", 25, GROBID_FLAGS),
     "table": Workload("grobid-table", "grobid-table", 10, GROBID_FLAGS),
     "bcd": Workload("grobid-date", "grobid-date", 8, "-a bcd -w 0 -i 100"),
+    "segmentation": Workload("characters", "characters"),
+    "noun-phrases": Workload("noun-phrases", "crfpp-chunking"),
 }
-THREAD_RUNS = 5
+GAINS = {  # the targets are beside release 0.1.1
+    "segmentation": Workload("characters", "characters", 2.3),
+    "noun-phrases": Workload("noun-phrases", "crfpp-chunking", 1.8),
+    "latvian": Workload("latvian-morph", "words", 10),
+    "huge": Workload("czech-morph", "words-pairs", 3),
+    "chunk": CHUNK._replace(target=1.3),
+    "pos": WORKLOADS["pos"]._replace(target=1.4),
+    "sgd": WORKLOADS["sgd"]._replace(target=1.5),
+}
 SMALL_TEST_SETS = ("grobid", "czech")
 
 
@@ -54,22 +64,22 @@ def beside_wapiti(bench: Bench, name: str) -> Iterator[Result]:
     yield Result(name, ours, peer, target=load.target, max_megabytes=memory, error_slack=slack)
 
 
-def threads(bench: Bench, name: str) -> Iterator[Result]:
-    """The iterations alone, by the clock in the training log: medians of alternating runs."""
-    runs: dict[int, list[Measure]] = {1: [], 2: []}
-    for count in (1, 2) * THREAD_RUNS:
-        whole, log = train_ours(bench, WORKLOADS[name], bench.work / "threads.wapyti", count)
-        runs[count].append(replace(whole, seconds=logged(r"time=\S+/([\d.]+)s", log)[-1]))
-    measures = [sorted(own, key=lambda m: m.seconds)[THREAD_RUNS // 2] for own in runs.values()]
-    yield Result(f"threads-{name}", measures[1], measures[0], "wapyti -t 1", target=1.7)
+def beside_release(bench: Bench, name: str) -> Iterator[Result]:
+    """The objectives are those of the two logs, since Wapiti cannot hold the largest model."""
+    load, measures = GAINS[name], []
+    for program in bench.wapyti, bench.earlier():
+        model = bench.work / f"{name}.{len(measures)}.model"
+        measure, log = train_ours(replace(bench, wapyti=program), load, model)
+        objective = None if "obj=NA" in log else logged(r"obj=([\d.]+)", log)[-1]
+        error = label_test(bench, bench.wapyti, load, model).error
+        measures.append(replace(measure, objective=objective, error=error))
+    yield Result(f"new-{name}", *measures, "0.1.1", target=load.target, error_slack=0.3)
 
 
-def huge(bench: Bench) -> Iterator[Result]:
-    """Wapiti would need 120 GB."""
-    load, model = Workload("czech-morph", "words-pairs"), bench.work / "huge.wapyti"
-    yield Result("huge-train", train_ours(bench, load, model)[0], max_megabytes=2000)
-    run([bench.wapyti, "label", "-m", model, bench.sample(bench.corpus(load.corpus))])
-    yield Result("huge-label", label_test(bench, bench.wapyti, load, model), max_megabytes=1000)
+def threads(bench: Bench, name: str, target: float) -> Iterator[Result]:
+    model = bench.work / "threads.wapyti"
+    two, one = (train_ours(bench, WORKLOADS[name], model, count)[0] for count in (2, 1))
+    yield Result(f"threads-{name}", two, one, "wapyti -t 1", target=target)
 
 
 def unicode_gain(bench: Bench) -> Iterator[Result]:
@@ -85,16 +95,6 @@ def unicode_gain(bench: Bench) -> Iterator[Result]:
     yield Result("unicode", measures[0], measures[1], "wapyti on bytes", error_slack=0)
 
 
-def cross_validation(bench: Bench) -> Iterator[Result]:
-    """Five folds of three settings, against a single training."""
-    command: list[str | Path] = [bench.wapyti, "cv", "-t", "1", "-k", "5"]
-    command += ["--grid", "rho1=0.1,0.5,2", "-p", bench.pattern(CHUNK.pattern)]
-    data = bench.corpus(CHUNK.corpus)
-    run([*command, bench.sample(data)])
-    ours, peer = run([*command, data])[0], train_wapiti(bench, "chunk")
-    yield Result("cv", ours, Measure(peer.seconds, peer.megabytes), "Wapiti, one model", target=1)
-
-
 def train_ours(
     bench: Bench, load: Workload, model: Path, cores: int = 1, pattern: Path | None = None
 ) -> tuple[Measure, str]:
@@ -104,23 +104,20 @@ def train_ours(
     return run([*command, data, model], cores=cores)
 
 
-def train_wapiti(bench: Bench, name: str, *, again: bool = False) -> Measure:
+def train_wapiti(bench: Bench, name: str) -> Measure:
     load, model = WORKLOADS[name], bench.work / f"{name}.wapiti"
-
-    def measure() -> Measure:
-        draft = model.with_suffix(".part")  # so that an interrupted run leaves no model to reuse
-        figures, _ = run(
-            [bench.wapiti, *train_arguments(bench, load), bench.corpus(load.corpus), draft]
-        )
-        return judge(bench, load, draft.replace(model), figures)
-
-    return bench.peer(name, measure, again=again)
+    draft = model.with_suffix(".part")  # so that an interrupted run leaves no model to reuse
+    figures, _ = run(
+        [bench.wapiti, *train_arguments(bench, load), bench.corpus(load.corpus), draft]
+    )
+    return judge(bench, load, draft.replace(model), figures)
 
 
-def wapiti_model(bench: Bench, name: str) -> Path:
-    """The model of a training row, for both programs to read."""
-    model = bench.work / f"{name}.wapiti"
-    train_wapiti(bench, name, again=not model.exists())
+def model_of(bench: Bench, load: Workload) -> Path:
+    """Trained once, for the rows that only read a model."""
+    model = bench.work / "-".join(f"{load.corpus} {load.loss} model".split())
+    if not model.exists():
+        train_ours(bench, load, model)
     return model
 
 

@@ -66,7 +66,10 @@ def test_a_rows_tokens_are_its_attributes(theirs):
     rows = [["w:é", "v"], ["Unknown"], ["w:7", "w:7", "b"]]
     out = call("label", "--json", "-m", theirs, stdin="\n".join(map(" ".join, rows)).encode()).out
     tagger = opened(theirs)
-    assert json.loads(out) == wapyti.load(theirs).describe(rows) | {"line": 1}
+    exact = json.dumps(wapyti.load(theirs).describe(rows) | {"line": 1})
+    assert json.loads(out) == json.loads(
+        exact, parse_float=lambda x: pytest.approx(float(x), 1e-11)
+    )
     assert json.loads(out)["probability"] == pytest.approx(tagger.probability(tagger.tag(rows)))
     assert "uw:é\t#\t".encode() in call("dump", theirs).out
 

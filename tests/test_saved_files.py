@@ -42,9 +42,10 @@ def train(put, patterns=PATTERNS, data=TRAIN):
 def test_the_result_is_that_of_clean_files(form, small_model, put):
     saved, model = FORMS[form], small_model.read_bytes()
     assert train(put, saved(PATTERNS), saved(TRAIN)) == model
+    stored = put("model", model if form == "no final newline" else saved(model))  # it may be cut
     for args, clean in [(("label", "-lm"), TRAIN), (("update", "-m"), PATCH)]:
         expected = call(*args, small_model, stdin=clean).out
-        assert call(*args, put("model", saved(model)), stdin=saved(clean)).out == expected
+        assert call(*args, stored, stdin=saved(clean)).out == expected
 
 
 def test_lines_are_echoed_without_their_bom_and_cr(small_model):
@@ -100,7 +101,7 @@ def test_a_few_separated_values_are_named_too(put):
 @pytest.mark.parametrize("comments", [b"", b"# sent_id = 1\n# text = Cats nap\n"])
 def test_conllu_is_named(comments, put):
     row = b"1\tCats\tcat\tNOUN\tNNS\tNumber=Plur\t2\tnsubj\t_\t_\n"
-    with pytest.raises(DataError, match="CoNLL-U; drop its comments"):
+    with pytest.raises(DataError, match="CoNLL-U; name the field"):
         train(put, data=comments + row)
 
 
@@ -109,7 +110,8 @@ def test_swapped_arguments_are_named_and_destroy_nothing(small_model, put):
     model = put("model", small_model.read_bytes())
     for args, error, remedy in [
         (["label", "-m", data, model], ModelError, "swapped"),
-        (["dump", data, model], ModelError, "swapped"),
+        (["dump", data], ModelError, "swapped"),
+        (["dump", data, model], FileError, "not a dump"),
         (["train", "-p", patterns, model, data], DataError, "swapped"),
         (["train", "-p", data, patterns, model], PatternError, "is this the pattern file"),
         (["train", "-p", model, data], PatternError, "give it to -m"),

@@ -66,10 +66,11 @@ def _check_start(batch: Batch, n_read: int, labels: set[bytes]) -> None:
 
 
 def _has_separators(lines: list[bytes]) -> bool:
-    """Whether each line is one word with a comma inside, and not a number such as 1,000."""
+    """Whether each line is one word with a comma inside, and no number or observation."""
     return len(lines) > 1 and all(
         (b"," in line[1:-1] or b";" in line[1:-1])
         and len(line.split()) == 1
+        and not line.startswith((b"u:", b"b:", b"*:"))
         and line.lower() != line.upper()
         for line in lines
     )
