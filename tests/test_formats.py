@@ -259,3 +259,16 @@ def test_a_cluster_shares_out_a_compressed_file(put, monkeypatch):
     assert all(parts) and [n for part in parts for n in part] == [
         n for n, line in lines if line not in (b"", b"we O")
     ]
+
+
+@pytest.mark.parametrize(
+    "row", ['"b\nc"\tx\tO', 'b\t"x\r\n\r\n""y"""\tO', 'b\tx\t"O\nP"', '"\nb"\tx\tO']
+)
+def test_tsv_refuses_a_line_end_in_a_cell(row):
+    with pytest.raises(DataError, match="f:2: a quoted cell holds a line end"):
+        read(f"a\tx\tO\n{row}\nd\tx\tO\n".encode(), format="tsv")
+
+
+def test_quotes_on_neighbouring_rows_are_tokens():
+    assert read(b'"a\nb"\n', format="tsv").n_rows == 2
+    assert read(b'a\tx\tO\n"\nb\n"\n"\tx\n', format="tsv").n_rows == 5

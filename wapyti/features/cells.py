@@ -9,6 +9,7 @@ from wapyti.features.columns import Batch
 from wapyti.features.strings import Strings, to_strings
 
 TAB, SPACE, QUOTE = b'\t "'
+LINES_IN_A_CELL = 50  # how far to look for its closing quote
 
 
 def cut_at_tabs(lines: Strings) -> tuple[Array, Array]:
@@ -46,7 +47,9 @@ def as_tsv(batch: Batch) -> Batch:
     for row in np.flatnonzero(text[ends - 1] == SPACE):
         if TAB not in text[last_words[row] : ends[row]]:  # or the last cell is all space
             ends[row] = last_words[row]
-    return _unquoted(as_cells(batch))
+    cells = as_cells(batch)
+    _refuse_quoted_line_ends(cells)
+    return _unquoted(cells)
 
 
 def _unquoted(batch: Batch) -> Batch:
@@ -75,3 +78,20 @@ def _refuse_quoted_tabs(batch: Batch, unclosed: Array) -> None:
     for row in rows[widths[rows] > np.median(widths)]:
         if re.search(rb'(^|\t)"[^"\t]+\t[^"]*"(\t|$)', batch.lines.at(row)):
             raise batch.error(row, "a quoted cell holds a tab, which no token may; take it out")
+
+
+def _refuse_quoted_line_ends(batch: Batch) -> None:
+    """Such a cell cuts its row in pieces. Tokens that only start or end with a quote cut none."""
+    narrow = batch.widths < batch.widths.max(initial=0)
+    if not narrow.any():
+        return
+    text, starts, _ = lasts = batch.last_column()
+    for row in np.flatnonzero((text[starts[:-1]] == QUOTE) & (narrow[:-1] | narrow[1:])):
+        if not re.fullmatch(rb'"([^"]|"")*', opened := lasts.at(row)):
+            continue
+        following = batch.lines.take(slice(row + 1, row + LINES_IN_A_CELL)).packed().tolist()
+        closed = re.match(rb'((?:[^"\t]|"")*)"(\t|\n|$)', b"\n".join(following))
+        if closed and (opened[1:] or closed[1].strip()) and not closed[1].endswith(b"\n"):
+            raise batch.error(
+                row, "a quoted cell holds a line end, which no token may; take it out"
+            )
