@@ -214,3 +214,10 @@ def test_a_trie_with_a_loop_is_refused():
     units = np.array([[1, 0], [0, 0], [-1, 2], [4, 2], [0, 0], [2, 4]], "<i4")
     with pytest.raises(ValueError, match="loop"):
         read_keys(units.tobytes())
+
+
+def test_a_crfsuite_model_grows_under_its_own_pattern_file(put, tmp_path):
+    patterns, path = put("p", b"%attributes\n"), tmp_path / "m.crfsuite"
+    call("train", "-1", 0, "-p", patterns, "-", path, stdin=b"a A\nb B\n")
+    call("train", "-1", 0, "-p", patterns, "-m", path, "-", path, stdin=b"c C\nb B\n")
+    assert b"uc\t#\tC" in call("dump", path).out

@@ -51,7 +51,7 @@ def make_plan(patterns: Patterns | None, start: Parameters | None, options: Opti
     else:
         if options.me and not start.by_line:
             raise OptionError("--me does not fit this model, which was trained without it")
-        if patterns and not start.patterns.items:
+        if patterns and patterns.items and not start.patterns.items:
             raise OptionError("this model was trained without patterns, so none can be added")
         extended = start.patterns.extended(patterns) if patterns else start.patterns
         model = start._replace(type=options.type or start.type, patterns=extended)
