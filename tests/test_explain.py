@@ -150,3 +150,20 @@ def test_choosing_lines_errors_and_the_rival(small_model, put):
         chosen("--lines", 3)
     with pytest.raises(OptionError, match="no label 'X'"):
         chosen("--rival", "X")
+
+
+def test_a_crf_is_explained_on_its_dicts():
+    X = [[{"w": "a", "n": 2.5}, {"w": "b", "n": -1.0}], [], [{"w": "b", "up": True}]]
+    model = wapyti.CRF(c2=0.1).fit(X, [["A", "B"], [], ["B"]]).model_
+    weights, X[0][0]["new"] = model.weights(), "x"
+    first, _, last = wapyti.explain(model, X)
+    assert (first.label, first.rival, first.unseen) == ("A", "B", ["unew:x"])
+    shares = {share.observation: share.weight for share in first.shares}
+    wanted = weights.get(("un", None, "A"), 0) - weights.get(("un", None, "B"), 0)
+    assert shares["un"] == pytest.approx(2.5 * wanted)
+    assert sum(shares.values()) == pytest.approx(first.margin)
+    assert last.place[2:4] == (2, 0)
+    (wrong,) = wapyti.explain(model, X, [["A", "B"], [], ["A"]], errors=True)
+    assert wrong == last._replace(gold="A")
+    with pytest.raises(OptionError, match="no gold labels"):
+        wapyti.explain(model, X, errors=True)

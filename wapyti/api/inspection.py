@@ -8,6 +8,7 @@ from wapyti.api.functions import joined, load, patterns_of, warn_unread
 from wapyti.api.model import Model
 from wapyti.errors import OptionError
 from wapyti.features.reading import Reading, Source
+from wapyti.features.sequences import tokens_of
 from wapyti.files import Path
 from wapyti.inspection.audit import audit_corpus, audit_patterns, unread_by_audit
 from wapyti.inspection.checks import Finding
@@ -22,6 +23,7 @@ from wapyti.training.data import read_batches, source_name
 def explain(
     model: Model | Path,
     data: Source,
+    labels: Iterable[Sequence[str]] | None = None,
     *,
     lines: Iterable[int] | None = None,
     errors: bool = False,
@@ -36,11 +38,24 @@ def explain(
     `lines` chooses tokens of a file. With `check` the last column is the gold label, and `errors`
     also keeps only the tokens that differ from it. `rival` is the label to weigh against: by
     default the next best, or for errors the gold one.
+
+    A model of `CRF` or of CRFsuite also takes its dicts. The gold `labels` may come apart from
+    the data, as for `train`; with dicts they must.
     """
     if lines is not None and not isinstance(data, str | os.PathLike):
         raise OptionError("lines needs data in a file")
     parameters, spans = _parameters(model), None if lines is None else _spans(lines)
-    source = Reading(format, skip, target).of(data)
+    reading, check = Reading(format, skip, target), check or labels is not None
+    if not isinstance(data, str | os.PathLike) and not parameters.patterns.items:
+        data = list(map(tokens_of, data))
+        if not all(isinstance(row, list | tuple | str) for rows in data for row in rows):
+            if reading != Reading():
+                raise OptionError("format, skip and target apply to rows, not to dicts of features")
+            if labels is None and (errors or check):
+                raise OptionError("dicts of features hold no gold labels; give them as labels")
+            explainer = Explainer(parameters, None, errors, check, rival)
+            return list(explainer.run_attributes(data, None if labels is None else list(labels)))
+    source = joined(data, labels, reading)
     batches = read_batches(source, parameters.by_line, Monitor())
     return list(Explainer(parameters, spans, errors, check, rival).run(batches, source_name(data)))
 

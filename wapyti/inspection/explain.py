@@ -1,6 +1,7 @@
 """Why each token got its label."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from wapyti.compiled.jit import Array
 from wapyti.errors import DataError, OptionError
 from wapyti.evaluation.tables import shown, some_of
 from wapyti.features.columns import Batch
-from wapyti.features.encoder import Last
+from wapyti.features.corpus import Corpus
+from wapyti.features.encoder import Encoder, Last
 from wapyti.features.glance import Glance
 from wapyti.features.strings import to_str
+from wapyti.features.vocabulary import Vocabulary
 from wapyti.inspection.places import Place, places_of
 from wapyti.inspection.shares import BatchSplitter, Share, Splitter, to_json
 from wapyti.model.parameters import Parameters
@@ -50,7 +53,7 @@ class Explanation(NamedTuple):
         place, label, rival, margin, shares, unseen, gold = self
         verdict = f"is {shown(label)}, not {shown(rival)}, by {margin:.3f}"
         wrong = "" if gold in (None, label) else f"; the gold label is {shown(gold or '')}"
-        lines = [f"{place}: {shown(place.token)} {verdict}{wrong}"]
+        lines = [f"{place}: {shown(place.token) or 'it'} {verdict}{wrong}"]
         lines += [share.text for share in shares[:top]]
         if rest := shares[top:]:
             lines.append(f"{sum([share.weight for share in rest]):+10.3f}  ({len(rest)} more)")
@@ -122,33 +125,74 @@ class Explainer:
             more = f", nor up to line {end - 1}" * (end > first + 1)
             raise DataError(f"{name}:{first}: there is no token on this line{more}")
 
+    def run_attributes(
+        self, sequences: list[Any], labels: list[Sequence[str]] | None
+    ) -> Iterator[Explanation]:
+        """For what `CRF` takes. Its tokens have no text, and their gold labels come apart."""
+        from wapyti.features.attributes import encode
+
+        corpus = encode(sequences, self.decoder.encoder.observations, grow=False).corpus
+        places = [
+            Place(None, None, i, t, "") for i, s in enumerate(sequences) for t in range(len(s))
+        ]
+        gold: list[str | None] = [None] * len(places)
+        if labels is not None:
+            if list(map(len, labels)) != list(map(len, sequences)):
+                raise DataError("labels must have a label for each token of each sequence")
+            gold, ids = list(chain(*labels)), {name: y for y, name in enumerate(self.labels)}
+            corpus.gold[:] = [ids.get(name or "", -1) for name in gold]
+        if places:
+            own = Vocabulary()
+            yield from self._split(
+                self._decide(corpus, np.ones(len(places), bool)),
+                BatchSplitter(self.splitter, encode(sequences, own, grow=True).corpus, own),
+                lambda some: map(places.__getitem__, some),
+                lambda some: map(gold.__getitem__, some),
+            )
+
     def _explain(self, batch: Batch, wanted: Array, n_earlier: int) -> Iterator[Explanation]:
-        path, tokens, rivals, margins = self._decide(batch, wanted)
-        if not len(tokens):
-            return
-        splitter, name = BatchSplitter(self.splitter, batch, self.last), self.labels.__getitem__
+        def gold(some: Array) -> Iterable[str | None]:
+            if self.last is not Last.LABEL:
+                return [None] * len(some)
+            return map(to_str, batch.fields(batch.first_fields[some + 1] - 1).tolist())
+
+        corpus, model = self.decoder.encoder.encode(batch, self.last), self.splitter.model
+        if self.check:
+            self.check.add(self.check.tally(batch, corpus.gold))
+        decided = self._decide(corpus, wanted)
+        if len(decided[1]):
+            labels, own = Vocabulary.of(model.labels), Vocabulary()
+            encoder = Encoder(model.patterns, model.by_line, labels, own, True)
+            splitter = BatchSplitter(self.splitter, encoder.encode(batch, self.last), own)
+            yield from self._split(
+                decided, splitter, lambda some: places_of(batch, some, n_earlier), gold
+            )
+
+    def _split(
+        self,
+        decided: list[Array],
+        splitter: BatchSplitter,
+        places: Callable[[Array], Iterable[Place]],
+        gold: Callable[[Array], Iterable[str | None]],
+    ) -> Iterator[Explanation]:
+        (path, tokens, rivals, margins), name = decided, self.labels.__getitem__
         for first in range(0, len(tokens), TOKENS_AT_ONCE):
             part = slice(first, first + TOKENS_AT_ONCE)
             some = tokens[part]
-            gold: Iterable[str | None] = [None] * len(some)
-            if self.last is Last.LABEL:
-                gold = map(to_str, batch.fields(batch.first_fields[some + 1] - 1).tolist())
             yield from map(
                 Explanation,
-                places_of(batch, some, n_earlier),
+                places(some),
                 map(name, path[some].tolist()),
                 map(name, rivals[part].tolist()),
                 margins[part].tolist(),
                 splitter.shares(path, some, rivals[part], margins[part]),
                 splitter.unseen(some),
-                gold,
+                gold(some),
             )
 
-    def _decide(self, batch: Batch, wanted: Array) -> Iterator[Array]:
-        """The batch's path, the tokens to explain, and their rivals and margins."""
-        parts, corpus = [], self.decoder.encoder.encode(batch, self.last)
-        if self.check:
-            self.check.add(self.check.tally(batch, corpus.gold))
+    def _decide(self, corpus: Corpus, wanted: Array) -> list[Array]:
+        """The best path, the tokens to explain, and their rivals and margins."""
+        parts = []
         for decoding in self.decoder.decode(corpus, Settings()):
             path, gold = decoding.paths[0].copy(), corpus.gold[decoding.rows]
             chosen = np.flatnonzero(wanted[decoding.rows] & ((gold != path) | (not self.errors)))
@@ -164,4 +208,4 @@ class Explainer:
                 asked = gold[chosen] if self.rival is None else self.rival
                 rivals = np.where((asked >= 0) & (asked != labels), asked, rivals)
             parts.append((path, chosen + decoding.rows.start, rivals, own - held[each, rivals]))
-        return map(np.concatenate, zip(*parts, strict=True))
+        return list(map(np.concatenate, zip(*parts, strict=True)))

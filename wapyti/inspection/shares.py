@@ -12,8 +12,8 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import Rows, ranges
 from wapyti.evaluation.tables import shown
-from wapyti.features.columns import Batch
-from wapyti.features.encoder import PAIR, UNIGRAM, Encoder, Last
+from wapyti.features.corpus import Corpus
+from wapyti.features.encoder import PAIR, UNIGRAM
 from wapyti.features.strings import to_str
 from wapyti.features.vocabulary import Vocabulary, number_rows
 from wapyti.lattice.weights import observation_of, pack
@@ -80,15 +80,15 @@ class Splitter:
 
 
 class BatchSplitter:
-    """Reads the batch into a vocabulary of its own, which so holds what the model lacks too."""
+    """Takes a corpus in a vocabulary of its `own`, which so holds what the model lacks too."""
 
-    def __init__(self, splitter: Splitter, batch: Batch, last: Last) -> None:
-        self.splitter, model = splitter, splitter.model
-        labels, own = Vocabulary.of(model.labels), Vocabulary()
-        self.corpus = Encoder(model.patterns, model.by_line, labels, own, True).encode(batch, last)
+    def __init__(self, splitter: Splitter, corpus: Corpus, own: Vocabulary) -> None:
+        self.splitter, self.corpus = splitter, corpus
         self.in_model = splitter.vocabulary.find(*own.strings)
         self.spellings = own.strings
-        self.linked = np.ones(batch.n_rows + 1, bool)  # whether a transition leads into a token
+        self.linked = np.ones(
+            corpus.bounds[-1] + 1, bool
+        )  # whether a transition leads into a token
         self.linked[self.corpus.bounds] = False
 
     def shares(self, path: Array, tokens: Array, rivals: Array, margins: Array) -> Iterator[list]:
