@@ -135,3 +135,10 @@ def test_the_command_names_file_and_line_across_batches(put, monkeypatch):
         f"{data}:{n - 5}: illegal: I-LOC cannot begin an entity after O",
     ]
     assert "--rho1 has no effect" in done.log
+
+
+def test_a_rare_tag_with_words_of_its_own_is_no_typo_among_similar_tags():
+    words = "dog/NN dogs/NNS go/VB went/VBD who/WP"
+    data = [[[f"w{i}", "NN"], *(word.split("/") for word in words.split())] for i in range(120)]
+    data += [[["whose", "WP$"]], [["went", "VBF"]], [["cat", "NNN"]], [["ran", "vbd"]]]
+    assert [f.label for f in found(data, "rare")] == ["VBF", "NNN", "vbd"]

@@ -1,6 +1,7 @@
 """The kinds of finding in a labelled corpus, each with its place and its message."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,15 @@ from wapyti.features.copies import Copies, number_runs
 from wapyti.features.strings import to_str, to_strings
 from wapyti.features.vocabulary import Vocabulary
 from wapyti.inspection.places import Place, places_of
-from wapyti.inspection.typos import find_typos, rare_limit
+from wapyti.inspection.typos import (
+    COMMONER,
+    FAR_COMMONER,
+    find_typos,
+    is_crowded,
+    is_respelt,
+    rare_limit,
+    similar,
+)
 from wapyti.training.sample import Sample
 
 
@@ -56,6 +65,8 @@ class Checks:
 
     def rare(self) -> Iterator[Finding]:
         typos = find_typos(self.labels, self.counts.tolist(), self.scheme)
+        if self.scheme.name == "plain" and is_crowded(self.labels, self.counts.tolist()):
+            typos = dict(self._confirmed(typos))
         tokens = np.flatnonzero(np.isin(self.gold, list(typos)))
         tokens = tokens[np.argsort(self.counts[self.gold[tokens]], kind="stable")]
         for place, y in self._at(tokens):
@@ -69,6 +80,25 @@ class Checks:
                     f", and looks like {shown(self.names[meant])}, with {self._tokens(meant)}"
                 )
                 yield self._finding("rare", place, y, message, meant)
+
+    def _confirmed(self, typos: dict[int, int | None]) -> Iterator[tuple[int, int | None]]:
+        """Where sound tags are a letter apart, as WP$ and WP are, the spelling proves nothing."""
+
+        @cache
+        def words(y: int) -> set[str]:
+            return {place.token for place, _ in self._at(np.flatnonzero(self.gold == y))}
+
+        for y, meant in typos.items():
+            if meant is None or is_respelt(self.labels[y], self.labels[meant]):
+                yield y, meant
+            elif fitting := [
+                z
+                for z in similar(self.labels[y], self.labels)
+                if self.counts[z] >= COMMONER * self.counts[y] and words(y) <= words(z)
+            ]:
+                yield y, max(fitting, key=self.counts.__getitem__)
+            elif self.counts[y] == 1 and self.counts[meant] >= FAR_COMMONER:
+                yield y, meant
 
     def illegal(self) -> Iterator[Finding]:
         if self.sample.options.me:

@@ -9,6 +9,7 @@ from wapyti.evaluation.schemes import Scheme
 RARE, RAREST = 10, 3  # a rare label has at most so many tokens, in a large corpus and a small one
 COMMONER = 5  # times as many tokens has the label that was meant
 MANY_RARE = 10  # from which near misses are usual, as among morphological tags
+FAR_COMMONER = 200  # times; a label that is used so often will be mistyped at some point
 LONGEST = 200  # bytes; the work grows with the square of a label's length
 
 
@@ -31,7 +32,7 @@ def find_typos(labels: list[bytes], counts: list[int], scheme: Scheme) -> dict[i
         near = {z for key in _keys(label) for z in alike[key] if counts[z] >= COMMONER * counts[y]}
         if label == b"0" and b"O" in labels:
             near.add(labels.index(b"O"))
-        respelt = {z for z in near if _bare(labels[z]) == _bare(label)}
+        respelt = {z for z in near if is_respelt(labels[z], label)}
         if scheme.name != "plain" and label not in strays:
             # A rare I-x is no typo for B-x, nor for I-y if B-x is common.
             if by_type[scheme.type_of[y] + 1] > limit:
@@ -42,6 +43,21 @@ def find_typos(labels: list[bytes], counts: list[int], scheme: Scheme) -> dict[i
         if near or (label in strays and max(counts) >= COMMONER * counts[y]):
             typos[y] = max(sorted(respelt or near), key=counts.__getitem__, default=None)
     return typos
+
+
+def is_crowded(labels: list[bytes], counts: list[int]) -> bool:
+    """Whether common labels are other ones plus a letter, as NNS and VBD are."""
+    common = {label for label, count in zip(labels, counts, strict=True) if count >= COMMONER}
+    return sum(len(label) > 2 and label[:-1] in common for label in common) > 1
+
+
+def is_respelt(label: bytes, other: bytes) -> bool:
+    return _bare(label) == _bare(other)
+
+
+def similar(label: bytes, labels: list[bytes]) -> list[int]:
+    keys = _keys(label)
+    return [z for z, other in enumerate(labels) if other != label and keys & _keys(other)]
 
 
 def _bare(label: bytes) -> bytes:
