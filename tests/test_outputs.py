@@ -183,9 +183,33 @@ def test_label_replaces_its_output_whatever_it_was_asked_before(small_model, put
         (other, first, "-l"),
         (small_model, first, "-l"),
         *2 * [(small_model, noted, "--skip", "^#")],
+        *2 * [(small_model, put("f", b"# x\nAda\n"), "--skip", "^#", "-s")],
     ]:
         call("label", "-m", model, *flags, data, out)
         assert out.read_bytes() == call("label", "-m", model, *flags, data).out
+
+
+def test_gold_that_looks_like_an_output_is_kept(small_model, put, tmp_path):
+    words, right = put("words", b"Ada\nleft\n\n"), b"Ada\tB-where\nleft\tO\n\n"
+    gold, kept = put("gold", right), tmp_path / "gold~"
+    assert "gold~" in call("label", "-m", small_model, words, gold).log
+    assert "gold~" not in call("label", "-m", small_model, words, gold).log
+    assert kept.read_bytes() == right != gold.read_bytes()
+    kept.unlink()
+    gold.write_bytes(right)  # an output that was corrected by hand
+    call("label", "-m", small_model, words, gold)
+    assert kept.read_bytes() == right
+
+
+def test_an_untouched_output_is_replaced_without_a_copy(small_model, put, tmp_path):
+    words = put("words", b"Ada\nleft\n\n")
+    try:
+        os.setxattr(words, "user.test", b"")
+    except (OSError, AttributeError):
+        pytest.skip("needs extended attributes")
+    for flags in [], ["-l"], ["-s"]:
+        call("label", "-m", small_model, *flags, words, tmp_path / "out")
+    assert set(contents(tmp_path)) == {"words", "out"}
 
 
 def busy(*_):

@@ -8,7 +8,7 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, BinaryIO
@@ -16,6 +16,7 @@ from typing import Any, BinaryIO
 from wapyti.errors import FileError, WapytiError
 
 Path = str | os.PathLike[str]
+BeforeReplacing = Callable[[str, str], None]  # is given the finished draft and its target
 STANDARD = "-"
 COMPRESSORS = {".gz": "gzip", ".xz": "lzma", ".bz2": "bz2"}  # modules of the standard library
 
@@ -65,7 +66,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 @contextmanager
-def open_output(path: Path) -> Iterator[BinaryIO]:
+def open_output(path: Path, before: BeforeReplacing | None = None) -> Iterator[BinaryIO]:
     """A file that replaces `path` once all is written. Pipes and devices are written in place."""
     with _naming("<stdout>" if path == STANDARD else os.fspath(path), "write"):
         if (stream := _stream(path)) is not None:
@@ -78,6 +79,8 @@ def open_output(path: Path) -> Iterator[BinaryIO]:
                 yield packed
             _sync(file)
             file.close()  # Windows renames no open file
+            if before:
+                before(file.name, target)
             try:
                 os.replace(file.name, target)
             except OSError:  # as for a file that is mounted into a container

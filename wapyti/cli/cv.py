@@ -103,12 +103,12 @@ def command(
         check_savable(make_plan(trial.patterns, None, trial.options).model, output or "")
     search.read(source)
     if predictions:
-        check_labelled(predictions, source, set(search.labels.tolist()), plain=False)
+        before = check_labelled(predictions, source, set(search.labels.tolist()), plain=False)
     table = search.run(cluster)
     print_result(table, as_json, err="-" in (output, predictions))
     if predictions:
         batches, labels = search.sample.batches, search.best.predicted
-        write_predictions(predictions, batches, options.me, search.labels, labels)
+        write_predictions(predictions, batches, options.me, search.labels, labels, before)
     if output:
         trained = search.refit()
         log.info("* Save the model")

@@ -70,13 +70,14 @@ def command(
     )
     source = reading.of(data)
     reader = Reader(source, decoder.model.by_line)
+    before = None
     if output != "-":
         from wapyti.tagging.earlier import check_labelled
 
         plain = not (json or label or score or settings.nbest > 1)
-        check_labelled(output, source, set(decoder.labels), plain)
+        before = check_labelled(output, source, set(decoder.labels), plain)
     log.info("* Label sequences")
-    with open_output(output) as out, console.reading(data) as reader.progress:
+    with open_output(output, before) as out, console.reading(data) as reader.progress:
         tagger.run(reader, out, nthread)
     if settings.check:
         log.warning("\n".join(report(tagger.counts, decoder.labels)))  # asked for, so -q keeps it

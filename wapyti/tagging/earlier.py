@@ -3,25 +3,61 @@
 import os
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from wapyti.errors import FileError
 from wapyti.features.reading import CONLLU_FIELDS, reading_of
-from wapyti.files import Path
+from wapyti.files import BeforeReplacing, Path
 from wapyti.kinds import HEAD_BYTES, Kind, check_kind, head_of
+from wapyti.monitor import log
 
-_SCORE_LINE = rb"# 0 -?(\d+\.\d{6}|inf|nan)\n"
+_SCORE_LINE = rb"(?m)^# 0 -?(\d+\.\d{6}|inf|nan)\n"  # skipped rows may come before it
+_SEAL = "user.wapyti.labelled"  # an extended attribute
 
 
-def check_labelled(output: Path, data: Path, labels: Collection[bytes], plain: bool) -> None:
-    """Refuse an `output` that would destroy a file. A `plain` one holds all of its `data`."""
+def check_labelled(
+    output: Path, data: Path, labels: Collection[bytes], plain: bool
+) -> BeforeReplacing | None:
+    """Refuse an `output` that would destroy a file. A `plain` one holds all of its `data`.
+
+    The result is for `open_output`.
+    """
     if not os.path.isfile(output) or os.fspath(output) == "-":
-        return
+        return _keep_and_seal
     if not (os.path.isfile(data) and os.path.samefile(data, output)):
         kind = Kind("an earlier output of label", lambda head: _is_output(head, data, labels))
-        check_kind(output, kind)
-    elif not plain or _has_gold(data):
+        if not _is_sealed(output):
+            check_kind(output, kind)
+        return _keep_and_seal
+    if not plain or _has_gold(data):
         cause = "this output would replace its input, and not hold all of it; name another file"
         raise FileError(f"{os.fspath(output)}: {cause}")
+    return None
+
+
+def _keep_and_seal(draft: str, target: str) -> None:
+    """Gold labels can look exactly like a model's, so copy aside what we did not write."""
+    if os.path.isfile(target) and os.path.getsize(target) and not _is_sealed(target):
+        import filecmp
+        import shutil
+
+        if not filecmp.cmp(draft, target, shallow=False):
+            shutil.copy2(target, f"{target}~")
+            log.warning("warning: %s may have held gold labels; it is kept as %s~", target, target)
+    with suppress(OSError, AttributeError):  # not every system has extended attributes
+        os.setxattr(draft, _SEAL, _version(draft))
+
+
+def _is_sealed(path: Path) -> bool:
+    with suppress(OSError, AttributeError):
+        return os.getxattr(path, _SEAL) == _version(path)
+    return False
+
+
+def _version(path: Path) -> bytes:
+    """Correcting the labels by hand changes it."""
+    status = os.stat(path)
+    return b"%d %d" % (status.st_size, status.st_mtime_ns)
 
 
 def _has_gold(data: Path) -> bool:
@@ -44,7 +80,7 @@ def _is_output(head: bytes, data: Path, labels: Collection[bytes]) -> bool:
     """In any of its layouts, and perhaps of other data or another model."""
     if head.startswith(b'{"tokens": ['):
         return b'"marginals": [' in head or b"\n" not in head
-    if re.match(_SCORE_LINE, head):
+    if re.search(_SCORE_LINE, head):
         return True
     start = head_of(data)
     rows, inputs = _rows(head, data), _rows(start, data)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wapyti.compiled.jit import Array
 from wapyti.features.columns import Batch
 from wapyti.features.strings import Strings
-from wapyti.files import Path, open_output
+from wapyti.files import BeforeReplacing, Path, open_output
 from wapyti.tagging.text import format_batch
 
 
@@ -23,10 +23,15 @@ class _Chosen:
 
 
 def write_predictions(
-    path: Path, batches: Iterable[Batch], by_line: bool, labels: Strings, predicted: Array
+    path: Path,
+    batches: Iterable[Batch],
+    by_line: bool,
+    labels: Strings,
+    predicted: Array,
+    before: BeforeReplacing | None = None,
 ) -> None:
     """`predicted` is int32 [the rows of all batches]."""
-    with open_output(path) as out:
+    with open_output(path, before) as out:
         for batch in batches:
             bounds = (batch.one_row_each() if by_line else batch).bounds
             chosen = _Chosen(predicted[None, : batch.n_rows], bounds, slice(0, batch.n_rows))
