@@ -1,4 +1,4 @@
-"""estimator_job.py MODULE ALGORITHM TRAIN TEST: time MODULE.CRF.fit on chunking data, and print JSON."""
+"""estimator_job.py MODULE ALGORITHM TRAIN TEST: time MODULE.CRF.fit, and print JSON."""
 
 import importlib
 import json
