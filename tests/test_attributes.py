@@ -146,6 +146,19 @@ def test_a_bad_token_is_refused_with_its_place(token, cause):
         read([[["a"]]] * 70 + [[["a"], token]])
 
 
+def test_any_subclass_of_bytes_is_read_as_bytes():
+    class Stubborn(bytes):
+        def __bytes__(self):
+            return self
+
+    assert read([[[Stubborn(b"a"), np.bytes_(b"b"), np.bytes_(b"")]]]) == read([[["a", "b", ""]]])
+
+
+def test_a_duration_is_not_a_number():
+    with pytest.raises(DataError, match="sequence 0, position 0: expected"):
+        read([[{"a": np.timedelta64(1, "D")}]])
+
+
 def test_the_deepest_nesting_and_minus_one_are_taken():
     sequences = [[nested(limits.NESTING), {"n": -1, "x": -1.0}]]
     assert read(sequences) == expected(sequences)

@@ -81,6 +81,12 @@ def test_lists_flat_dicts_and_nested_dicts_mean_the_same():
         assert_same_weights(model, models[0], 1e-3)
 
 
+@pytest.mark.parametrize("weight", [0, 1e-30])
+def test_data_without_weight_is_refused_for_that(weight):
+    with pytest.raises(wapyti.DataError, match="whose weight is at least"):
+        wapyti.CRF().fit(X, Y, sample_weight=[weight] * len(X))
+
+
 def test_a_sample_weight_counts_like_copies():
     weights = np.arange(40) % 3
     copies = np.repeat(np.arange(40), weights)

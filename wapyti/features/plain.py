@@ -57,7 +57,7 @@ def _container(items: Any, prefix: str, depth: int) -> Any:
 def _value(value: Any, name: str, depth: int) -> Any:
     if isinstance(value, str | bytes):
         return _text(value, {name: value})
-    if not isinstance(value, Real | np.bool_):
+    if not isinstance(value, Real | np.bool_) or isinstance(value, np.timedelta64):
         return _container(value, f"{name}:", depth + 1)
     number: Any = value.item() if isinstance(value, np.generic) else value
     if not -VALUE <= number <= VALUE:
@@ -68,7 +68,7 @@ def _value(value: Any, name: str, depth: int) -> Any:
 def _text(text: Any, whole: Any) -> bytes:
     try:
         if isinstance(text, str | bytes):
-            return to_bytes(text) if isinstance(text, str) else bytes(text)
+            return to_bytes(text) if isinstance(text, str) else memoryview(text).tobytes()
     except UnicodeError:
         pass
     raise _Fault(f"expected {_EXPECTED}, got {whole!r:.80}")

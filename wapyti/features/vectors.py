@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from numbers import Real
 from types import GeneratorType
@@ -28,7 +28,6 @@ from wapyti.limits import VALUE
 MOST_FEATURES = (1 << 31) - 1
 ENTRIES_AT_ONCE = 1 << 9  # more Python objects than this would wake the garbage collector
 LEAST_DENSITY = 1 / 3  # with fewer values that are not 0, entries are quicker than a matrix
-SparseVector = Mapping[int, float] | Iterable[int | tuple[int, float]]
 _PLAIN = {list, tuple, GeneratorType}
 
 

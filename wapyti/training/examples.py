@@ -79,8 +79,10 @@ class Examples:
 
     def prepare(self, data: Encoded, recipe: Recipe, errors: bool) -> tuple[Run, int]:
         """The run, and how many weights it may set. See `assemble` for `errors`."""
-        if data.corpus.n_sequences == 0 or len(self._labels) > LABELS:
-            raise DataError(f"training needs some tokens, and at most {LABELS:,} labels")
+        if data.corpus.n_sequences == 0:
+            raise DataError(f"training needs some tokens whose weight is at least {NEGLIGIBLE:g}")
+        if len(self._labels) > LABELS:
+            raise DataError(f"training takes at most {LABELS:,} labels, not {len(self._labels):,}")
         model = self.model
         allowed = self._allowed(data, recipe)
         n_features = int(model.block_starts()[-1])
