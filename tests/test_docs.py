@@ -33,7 +33,7 @@ LAYERS = [
     "recipes",
     "monitor capacity options kinds",
     "files algorithms",
-    "limits errors",
+    "limits errors lazy",
 ]
 
 

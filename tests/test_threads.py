@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -13,6 +14,7 @@ from wapyti.compiled import tasks
 from wapyti.compiled.machine import CHECKED
 from wapyti.compiled.threads import Team
 from wapyti.features import stream
+from wapyti.lazy import cached_property
 from wapyti.objectives.gradient.screening import _close_up
 from wapyti.objectives.gradient.uniform_pairs import COLUMNS, _total
 
@@ -72,6 +74,17 @@ def test_a_team_works_in_a_forked_child():
     if (child := os.fork()) == 0:
         os._exit(times_done(team, 9) != {1})
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_lazy_attribute_takes_no_lock_that_a_fork_could_inherit():
+    both = threading.Barrier(2, timeout=10)
+
+    class Lazy:
+        @cached_property
+        def place(self):
+            return both.wait()
+
+    assert sorted(Team(2).together(lambda: Lazy().place, lambda: Lazy().place)) == [0, 1]
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +17,7 @@ from wapyti.features.sequences import tokens_of
 from wapyti.features.strings import Strings, to_bytes, to_str, to_text
 from wapyti.files import Path, open_output
 from wapyti.lattice.weights import unpack
+from wapyti.lazy import cached_property
 from wapyti.limits import PRECISION
 from wapyti.model.formats.dump import write_dump
 from wapyti.model.formats.patch import apply_patch

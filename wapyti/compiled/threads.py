@@ -9,7 +9,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,6 +18,7 @@ import numpy as np
 from wapyti.capacity import cores
 from wapyti.compiled.jit import Array, Kernel
 from wapyti.compiled.tasks import RECORD, SEAT, close, lone_queue, make_queue, offer, serve
+from wapyti.lazy import cached_property
 
 if TYPE_CHECKING:
     from concurrent.futures import Future

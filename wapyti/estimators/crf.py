@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import chain, islice
 from operator import length_hint
 from typing import Any
@@ -24,6 +23,7 @@ from wapyti.features.attributes import encode
 from wapyti.features.sequences import tokens_of
 from wapyti.files import Path, check_output, name_of
 from wapyti.kinds import head_of
+from wapyti.lazy import cached_property
 from wapyti.model.formats.crfsuite import save_crfsuite
 from wapyti.model.storage import load_model, save_model
 from wapyti.monitor import Progress

@@ -4,13 +4,13 @@ import os
 import pathlib
 import tempfile
 import weakref
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from wapyti.api.model import Model
 from wapyti.api.tagger import PairWeights, Tagger, split_weights
 from wapyti.features.strings import to_str
 from wapyti.files import Path
+from wapyti.lazy import cached_property
 from wapyti.model.formats.crfsuite import crfsuite_bytes
 
 

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +19,7 @@ from wapyti.lattice.rules import Rules, make_rules
 from wapyti.lattice.scores import blank_row
 from wapyti.lattice.table import make_tables
 from wapyti.lattice.weights import Weights
+from wapyti.lazy import cached_property
 from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
 from wapyti.options import CONSTRAINTS, checked

@@ -1,7 +1,6 @@
 """Some sequences decoded in float64: their paths, and what else is asked of them."""
 
 import threading
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from wapyti.lattice.rules import Rules
 from wapyti.lattice.spans import make_types, span_probabilities
 from wapyti.lattice.table import Tables
 from wapyti.lattice.transitions import Links, Transitions, make_transitions, sparse_steps_of
+from wapyti.lazy import cached_property
 
 
 class Scorer(NamedTuple):

@@ -1,7 +1,6 @@
 """Labelled sequences as plain data, with probabilities: what `label --json` writes."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +10,7 @@ from wapyti.compiled.jit import Array
 from wapyti.evaluation.schemes import read_scheme, spans
 from wapyti.features.columns import Batch
 from wapyti.features.strings import Strings, to_str, to_strings
+from wapyti.lazy import cached_property
 from wapyti.tagging.decoding import Decoding
 from wapyti.tagging.json_lines import Figures, json_lines, quoted
 

@@ -1,7 +1,6 @@
 """Labelled data that is read once and kept, to be encoded in several ways and cut into folds."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from wapyti.features.columns import Batch
 from wapyti.features.copies import Copies
 from wapyti.features.patterns import Patterns
 from wapyti.features.reading import Source
+from wapyti.lazy import cached_property
 from wapyti.monitor import Monitor
 from wapyti.options import Options
 from wapyti.training.data import (

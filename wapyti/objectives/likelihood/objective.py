@@ -1,7 +1,7 @@
 """The negative log-likelihood of a corpus, on this machine's threads."""
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from wapyti.lattice.transitions import (
     with_patches,
 )
 from wapyti.lattice.weights import PAIR, Weights
+from wapyti.lazy import cached_property
 from wapyti.objectives.base import Errors, Evaluation, Gradient, count_recall
 from wapyti.objectives.gradient.pair_matrices import PairScores
 from wapyti.objectives.gradient.pair_rows import PairRowGradient
