@@ -25,6 +25,21 @@ def add_picked(
 
 
 @primitive
+def add_shrunk(
+    out: Array, matrix: Array, ids: Array, factors: Array | None, amounts: Array
+) -> None:
+    """out += factors[k] * shrink(matrix[ids[k]], amounts[ids[k]]), towards 0 and no further.
+
+    If `factors` is None, they are 1.
+    """
+
+
+@primitive
+def add_to_rows(row: Array, matrix: Array, ids: Array, factors: Array | None, rate: float) -> None:
+    """matrix[ids[k]] += factors[k] * rate * row"""
+
+
+@primitive
 def add_moments(
     out: Array, matrix: Array, rows: Array, factors: Array | None, n: int, inv: float
 ) -> None:

@@ -20,6 +20,7 @@ from wapyti.compiled.jit import Array, helper, kernel
 from wapyti.compiled.rows import Rows, renumber, value_of
 from wapyti.compiled.scalar import local_array, prefetch
 from wapyti.compiled.simd import LANES, aligned, lane_max, load, splat, store, vabs, vmax
+from wapyti.compiled.sweeps import add_shrunk, add_to_rows
 from wapyti.compiled.threads import Team
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.dense import sparse_weights
@@ -41,6 +42,7 @@ class _Memory(NamedTuple):
     sums: Array  # [unigram blocks, stride]; their weights are worked out as they are needed
     owed: Array  # float32 [unigram blocks]
     paces: Array  # float32 [unigram blocks]
+    paced_values: Array  # the unigram entries' values, times their paces
     pair_paces: Array
     pair_sums: Array  # like the pair blocks, which hold the weights
     waiting: Array  # bool per pair block: its weights are behind its sums
@@ -61,10 +63,16 @@ def solve(
     corpus, residuals = objective.corpus, objective.lend_residuals(objective.longest)
     tables = objective.dense_tables(start)
     sums, pairs = tables.unigrams.blocks, tables.pairs.blocks
+    rows, paces = (
+        renumber(corpus.unigrams, tables.unigrams.slots),
+        _paces(tables.unigrams, objective.scales),
+    )
+    corpus = corpus._replace(unigrams=rows)
     memory = _Memory(
         sums,
         np.zeros(len(sums), np.float32),
-        _paces(tables.unigrams, objective.scales),
+        paces,
+        rows.values * paces[rows.ids[: len(rows.values)]],
         _paces(tables.pairs, objective.scales),
         pairs.copy(),
         np.zeros(len(pairs), bool),
@@ -72,7 +80,6 @@ def solve(
         np.empty(pairs.shape[1], np.float32),
         objective.blank,
     )
-    corpus = corpus._replace(unigrams=renumber(corpus.unigrams, tables.unigrams.slots))
     transitions = objective.transitions(corpus.links, tables.pairs)
     mean = corpus.shares.mean()
     repeats = np.ceil(corpus.shares / mean).astype(np.int64)
@@ -153,26 +160,23 @@ def _score(scores: Array, rows: Rows, first: int, memory: _Memory) -> None:
             prefetch(memory.owed, rows.ids[k])
         asked = wanted
         for c in range(0, width, LANES):
-            total = load(memory.blank, c)
-            for k in range(low, high):
-                slot = rows.ids[k]
-                weights = shrink(load(sums, (slot, c)), splat(sums, memory.owed[slot]))
-                total = total + (weights * rows.values[k] if len(rows.values) else weights)
-            store(scores, (t, c), total)
+            store(scores, (t, c), load(memory.blank, c))
+        if len(rows.values):
+            add_shrunk(scores[t], sums, rows.ids[low:high], rows.values[low:high], memory.owed)
+        else:
+            add_shrunk(scores[t], sums, rows.ids[low:high], None, memory.owed)
 
 
 @helper
 def _step_unigrams(
     rows: Rows, first: int, end: int, residuals: Array, rate: float, owed: float, memory: _Memory
 ) -> None:
-    sums = memory.sums
     for t in range(first, end):
-        for c in range(0, residuals.shape[1], LANES):
-            step = load(residuals, (t, c)) * rate
-            for k in range(rows.starts[t], rows.starts[t + 1]):
-                at = rows.ids[k], c
-                change = step * (rows.values[k] * memory.paces[at[0]]) if len(rows.values) else step
-                store(sums, at, load(sums, at) + change)
+        ids, low = rows.ids[rows.starts[t] : rows.starts[t + 1]], rows.starts[t]
+        if len(rows.values):
+            add_to_rows(residuals[t], memory.sums, ids, memory.paced_values[low:], rate)
+        else:
+            add_to_rows(residuals[t], memory.sums, ids, None, rate)
     for k in range(rows.starts[first], rows.starts[end]):
         slot = rows.ids[k]
         memory.owed[slot] = owed * memory.paces[slot] if len(rows.values) else owed

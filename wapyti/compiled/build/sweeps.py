@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+from wapyti.compiled.abreast import WIDE
 from wapyti.compiled.build.arrays import I64, address, length
 from wapyti.compiled.build.internals import alloca_once_value, for_range, for_range_slice
 from wapyti.compiled.build.scalar import emit_prefetch
@@ -23,6 +24,7 @@ from wapyti.compiled.build.simd import (
     magnitude,
     multiply,
     shuffle,
+    smaller,
     subtract,
 )
 from wapyti.compiled.simd import LANES
@@ -55,6 +57,15 @@ class _Emitter:
         wanted = types.int64 if isinstance(kind.dtype, types.Integer) else self.kinds[0].dtype
         return self.context.cast(self.builder, x, kind.dtype, wanted)
 
+    def factor(self, arg: int, index: Any) -> Any:
+        """`scalar`, or 1 if the argument is None."""
+        return self.item(1) if self.kinds[arg] == types.none else self.scalar(arg, index)
+
+    def pieces(self, at: Any, width: int) -> list[tuple[Any, int]]:
+        """The first column and the lanes of a tile's vectors, each as wide as the processor's."""
+        most = max(WIDE, LANES)
+        return [(self.builder.add(at, I64(c)), min(most, width - c)) for c in range(0, width, most)]
+
     def sweep(
         self,
         count: Any,
@@ -72,10 +83,7 @@ class _Emitter:
         builder = self.builder
 
         def tile(at: Any, width: int) -> None:
-            pieces = [
-                (builder.add(at, I64(offset)), min(2 * LANES, width - offset))
-                for offset in range(0, width, 2 * LANES)
-            ]
+            pieces = self.pieces(at, width)
             chains = [
                 [self.total(where, lanes, start or 0.0 if i else start) for where, lanes in pieces]
                 for i in range(2 if merge and 2 * width <= self.tile else 1)
@@ -101,14 +109,14 @@ class _Emitter:
                 result = merge(builder, *results) if merge and len(results) > 1 else results[0]
                 builder.store(result, self.pointer(0, [where], lanes), align=4)
 
-        self._each_tile(tile)
+        self.each_tile(tile)
 
     def total(self, where: Any, lanes: int, start: float | None) -> Any:
         kind = ir.VectorType(self.item, lanes)
         first = self.vector(0, [where], lanes) if start is None else constant(kind, start)
         return alloca_once_value(self.builder, first)
 
-    def _each_tile(self, tile: Callable[[Any, int], None]) -> None:
+    def each_tile(self, tile: Callable[[Any, int], None]) -> None:
         """Cover the width with whole tiles, then with narrow ones, of which few sizes suffice."""
         builder, width, narrow = self.builder, self.length(0), 4 * LANES
         covered = builder.and_(width, I64(-self.tile if self.tile > narrow else 0))
@@ -169,34 +177,75 @@ def add_picked(_: Any, out: Any, matrix: Any, ids: Any, first: Any, end: Any, sl
 
 
 @intrinsic
+def add_shrunk(_: Any, out: Any, matrix: Any, ids: Any, factors: Any, amounts: Any) -> Any:
+    def emit(e: _Emitter) -> None:
+        b, picked = e.builder, []
+
+        def pick(k: Any) -> tuple[Any, Any]:
+            picked.append(e.factor(3, k))
+            return (row := e.scalar(2, k)), e.scalar(4, row)
+
+        def step(total: Any, amount: Any, x: Any, at: Any) -> Any:
+            kept = subtract(b, x, smaller(b, larger(b, x, b.fneg(amount)), amount))
+            return e.multiply_add(total, broadcast(b, picked[-1], x.type.count), kept, at)
+
+        e.sweep(e.length(2), pick, step, None)
+
+    return types.void(out, matrix, ids, factors, amounts), _emitting(emit)
+
+
+@intrinsic
+def add_to_rows(_: Any, row: Any, matrix: Any, ids: Any, factors: Any, rate: Any) -> Any:
+    def emit(e: _Emitter) -> None:
+        b = e.builder
+
+        def tile(at: Any, width: int) -> None:
+            pieces = e.pieces(at, width)
+            steps = [
+                multiply(b, e.vector(0, [c], n), broadcast(b, e.args[4], n)) for c, n in pieces
+            ]
+            with for_range(b, e.length(2)) as loop:
+                target, factor = e.scalar(2, loop.index), e.factor(3, loop.index)
+                for x, (c, n) in zip(steps, pieces, strict=True):
+                    total = e.multiply_add(
+                        e.vector(1, [target, c], n), broadcast(b, factor, n), x, c
+                    )
+                    b.store(total, e.pointer(1, [target, c], n), align=4)
+
+        e.each_tile(tile)
+
+    return types.void(row, matrix, ids, factors, row.dtype), _emitting(emit)
+
+
+@intrinsic
 def add_moments(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, inv: Any) -> Any:
     def emit(e: _Emitter) -> None:
         b, width = e.builder, e.length(1, 1)
-        last, inverse = b.sub(e.length(2), I64(1)), broadcast(b, e.args[5], LANES)
+        last = b.sub(e.length(2), I64(1))
 
         def tile(at: Any, lanes: int) -> None:
-            columns = [b.add(at, I64(c)) for c in range(0, lanes, LANES)]
-            places = [*columns, *(b.add(c, width) for c in columns)]
-            totals = [e.total(place, LANES, None) for place in places]
+            pieces = e.pieces(at, lanes)
+            places = [*pieces, *((b.add(c, width), n) for c, n in pieces)]
+            totals = [e.total(place, n, None) for place, n in places]
             with for_range(b, e.args[4]) as loop:
                 ahead = b.add(loop.index, I64(ROWS_AHEAD))
                 later = e.scalar(2, b.select(b.icmp_signed("<", ahead, last), ahead, last))
-                for c in columns[:1] + columns[1:][-1:]:  # the first and the last
-                    emit_prefetch(b, e.pointer(1, [later, c], LANES))
-                row = e.scalar(2, loop.index)
-                for c, first, second in zip(columns, totals, totals[len(columns) :], strict=False):
-                    r = e.vector(1, [row, c], LANES)
-                    size = magnitude(b, r)
+                for c in sorted({*range(0, lanes, 2 * LANES), lanes - LANES}):  # each cache line
+                    emit_prefetch(b, e.pointer(1, [later, b.add(at, I64(c))], LANES))
+                row, factor = e.scalar(2, loop.index), e.factor(3, loop.index)
+                for (c, n), first, second in zip(
+                    pieces, totals, totals[len(pieces) :], strict=False
+                ):
+                    r, x = e.vector(1, [row, c], n), broadcast(b, factor, n)
+                    size, inverse = magnitude(b, r), broadcast(b, e.args[5], n)
                     rest = subtract(b, constant(r.type, 1.0), multiply(b, size, inverse))
-                    if factors != types.none:
-                        x = broadcast(b, e.scalar(3, loop.index), LANES)
-                        r, size = multiply(b, r, x), multiply(b, size, multiply(b, x, x))
+                    r, size = multiply(b, r, x), multiply(b, size, multiply(b, x, x))
                     b.store(add(b, b.load(first), r), first)
                     b.store(e.multiply_add(b.load(second), size, rest, c), second)
-            for place, total in zip(places, totals, strict=True):
-                b.store(b.load(total), e.pointer(0, [place], LANES), align=4)
+            for (place, n), total in zip(places, totals, strict=True):
+                b.store(b.load(total), e.pointer(0, [place], n), align=4)
 
-        e.narrow_tiles(I64(0), width, 4 * LANES, tile)
+        e.narrow_tiles(I64(0), width, 4 * max(WIDE, LANES), tile)
 
     return types.void(out, matrix, rows, factors, types.int64, out.dtype), _emitting(emit)
 
