@@ -30,6 +30,7 @@ _HEADING = (
     rb"(words?|tokens?|form|text|id|labels?|tags?|class|target|entity|chunk|gold|ner"
     rb"|[ux]?pos|iob2?|bio)"
 )
+_LABEL_OR_HEADING = rb"(?i)misc|lemma|category|type|annotations?|comments?|notes?"
 
 Finding = tuple[Array, str]  # which groups of a tally show it, and its cause with {} for the label
 
@@ -163,7 +164,9 @@ class _Rows:
             odd &= self._has(shapes.BARE)
         opening = self._only_on(self._has(shapes.OPENING)) & self._named(lambda name: name != b"#")
         if len(set(self.label[opening].tolist())) < 3 or self.check.by_line:
-            bare = self._has(shapes.BARE) & self._unlike(opening)
+            setting = self._named(lambda name: b"=" in name[1:])  # as in `# id 7 domain=en`
+            unlike = self._unlike(opening) | (setting & ~(setting & ~opening).any())
+            bare = self._has(shapes.BARE) & unlike
             opening &= self._has(shapes.ASSIGNS) | bare
         return self._only_on(self._has(shapes.HASHED) & odd) | opening
 
@@ -187,6 +190,8 @@ class _Rows:
         if name in headings and len(headings) > 1:  # each of some joined files may have it
             return first & (count <= max(RARE * self.n_rows, 1))
         alone = first & (count == 1)
+        if headings and re.fullmatch(_LABEL_OR_HEADING, name) and self.n_rows >= 1 / RARE:
+            return alone
         if name in headings and name.lower() != b"pos" and self.n_rows >= 1 / RARE:
             return alone
         untabbed = (self.cells == 1) & (self.count[self.cells == 1].sum() == 1)
