@@ -159,3 +159,9 @@ def test_a_python_wapiti_program_gets_the_command_lines_results(small_model, tmp
             assert model.label_sequence("Ada\n\né\nYork\n", echo) == expected[:-1]
     with pytest.raises(wapyti.OptionError, match="unknown option 'other'"):
         wapiti.Model(other=1)
+
+
+def test_a_tagger_opens_a_compressed_model(tmp_path):
+    wapyti.CRF().fit([[["a"], ["b"]]], [["A", "B"]]).save(path := tmp_path / "m.crfsuite.gz")
+    with (tagger := ours.Tagger()).open(path):
+        assert tagger.tag([["a"], ["b"]]) == ["A", "B"]

@@ -167,3 +167,5 @@ def test_a_crf_is_explained_on_its_dicts():
     assert wrong == last._replace(gold="A")
     with pytest.raises(OptionError, match="no gold labels"):
         wapyti.explain(model, X, errors=True)
+    with pytest.raises(OptionError, match="model_"):
+        wapyti.explain(wapyti.CRF(), X)

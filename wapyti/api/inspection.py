@@ -7,6 +7,7 @@ from typing import Any
 from wapyti.api.functions import joined, load, patterns_of, warn_unread
 from wapyti.api.model import Model
 from wapyti.errors import OptionError
+from wapyti.features.memory import is_list
 from wapyti.features.reading import Reading, Source
 from wapyti.features.sequences import tokens_of
 from wapyti.files import Path
@@ -46,15 +47,17 @@ def explain(
         raise OptionError("lines needs data in a file")
     parameters, spans = _parameters(model), None if lines is None else _spans(lines)
     reading, check = Reading(format, skip, target), check or labels is not None
-    if not isinstance(data, str | os.PathLike) and not parameters.patterns.items:
+    if isinstance(data, Iterable) and not isinstance(data, str) and not parameters.patterns.items:
         data = list(map(tokens_of, data))
-        if not all(isinstance(row, list | tuple | str) for rows in data for row in rows):
+        rows = (row for sequence in data if is_list(sequence) for row in sequence)
+        if not all(isinstance(row, list | tuple | str) for row in rows):
             if reading != Reading():
                 raise OptionError("format, skip and target apply to rows, not to dicts of features")
             if labels is None and (errors or check):
                 raise OptionError("dicts of features hold no gold labels; give them as labels")
+            gold = None if labels is None else list(map(tokens_of, labels))
             explainer = Explainer(parameters, None, errors, check, rival)
-            return list(explainer.run_attributes(data, None if labels is None else list(labels)))
+            return list(explainer.run_attributes(data, gold))
     source = joined(data, labels, reading)
     batches = read_batches(source, parameters.by_line, Monitor())
     return list(Explainer(parameters, spans, errors, check, rival).run(batches, source_name(data)))
@@ -92,7 +95,11 @@ def info(model: Model | Path) -> Info:
 
 
 def _parameters(model: Model | Path) -> Parameters:
-    return (load(model) if isinstance(model, str | os.PathLike) else model).parameters
+    if isinstance(model, str | os.PathLike):
+        return load(model).parameters
+    if not isinstance(model, Model):
+        raise OptionError(f"expected a path, a Model or a fitted CRF's model_, got {model!r:.60}")
+    return model.parameters
 
 
 def _spans(lines: Iterable[int]) -> list[range]:

@@ -12,7 +12,7 @@ from wapyti.api.model import Model
 from wapyti.errors import DataError, ModelError
 from wapyti.features.sequences import tokens_of
 from wapyti.features.strings import to_bytes, to_str
-from wapyti.files import Path
+from wapyti.files import Path, compressor_of, read_bytes
 from wapyti.model.formats.crfsuite import crfsuite_bytes, read_header, varying_pairs
 from wapyti.model.parameters import Parameters
 from wapyti.model.storage import parse_any
@@ -73,7 +73,9 @@ class Tagger:
 
     def open(self, name: Path) -> closing["Tagger"]:
         """Open a model file, CRFsuite's or one that `wapyti.CRF` saved."""
-        with open(name, "rb") as file:
+        if compressor_of(name):
+            return self._open(read_bytes(name), os.fspath(name))
+        with open(name, "rb") as file:  # its OSError is python-crfsuite's
             return self._open(file.read(), os.fsdecode(name))
 
     def open_inmemory(self, value: bytes) -> closing["Tagger"]:
