@@ -1,5 +1,7 @@
 """The one family of exceptions that wapyti raises."""
 
+from collections.abc import Iterable
+
 
 class WapytiError(Exception):
     """Base class. The message gives the place, where there is one, and the cause."""
@@ -33,6 +35,10 @@ class ClusterError(WapytiError):
     """A cluster that cannot be reached or used."""
 
     model: object = None  #: if it was lost in mid-training, the last good Model
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> OptionError:
+    return OptionError(f"unknown {what} {given!r}: expected one of {', '.join(known)}")
 
 
 def show(text: bytes, longest: int = 60) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from wapyti.algorithms import SOLVERS, TYPES, Solver, readers
-from wapyti.errors import OptionError
+from wapyti.errors import OptionError, unknown
 
 ALGORITHMS = tuple(SOLVERS)
 CONSTRAINTS = ("bio", "bilou", "grobid")
@@ -74,7 +74,7 @@ class Options:
                 object.__setattr__(self, option.name, checked(option.name, value, kind, within))
         for name, value, known in (("type", self.type, TYPES), ("algo", self.algo, ALGORITHMS)):
             if value is not None and value not in known:
-                raise OptionError(f"unknown {name} {value!r}: expected one of {', '.join(known)}")
+                raise unknown(name, value, known)
         if self.stpmin > self.stpmax:
             raise OptionError("stpmin must not exceed stpmax")
         for name in ("me", "clip", "partial"):
@@ -124,7 +124,7 @@ def unread(given: Mapping[str, Any], settings: Sequence[Options]) -> dict[str, s
 def make_options(given: dict[str, Any]) -> Options:
     known = [option.name for option in fields(Options)]
     for name in given.keys() - known:
-        raise OptionError(f"unknown option {name!r}: expected one of {', '.join(known)}")
+        raise unknown("option", name, known)
     return Options(**given)
 
 

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from wapyti.algorithms import ONLINE_ITERATIONS, SOLVERS
-from wapyti.errors import OptionError
+from wapyti.errors import OptionError, unknown
 from wapyti.options import Options, checked, listed
 
 NO_LIMIT = (1 << 31) - 1  # CRFsuite's spelling
@@ -75,7 +75,7 @@ class Recipe(NamedTuple):
 def solver_of(algorithm: str) -> str:
     """l2sgd's objective is L-BFGS's with c1 = 0, which finds its optimum sooner."""
     if algorithm not in (known := list(dict.fromkeys([*_CRFSUITE, *SOLVERS]))):
-        raise OptionError(f"unknown algorithm {algorithm!r}: expected one of {', '.join(known)}")
+        raise unknown("algorithm", algorithm, known)
     return "l-bfgs" if algorithm in ("lbfgs", "l2sgd") else algorithm
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
-from wapyti.errors import DataError, ModelError, OptionError
+from wapyti.errors import DataError, ModelError, OptionError, unknown
 from wapyti.files import Path, open_output
 from wapyti.limits import WEIGHT
 from wapyti.objectives.margin.hinge import Layout, Truth, decode
@@ -50,7 +50,7 @@ class MarginModel:
     def set_params(self, **options: Any) -> "MarginModel":
         known = self.get_params()
         for name in options.keys() - known:
-            raise OptionError(f"unknown option {name!r}: expected one of {', '.join(known)}")
+            raise unknown("option", name, known)
         for name, value in options.items():
             setattr(self, name, value)
         return self

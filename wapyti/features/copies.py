@@ -7,8 +7,7 @@ import numpy as np
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import starts_of
 from wapyti.features.columns import Batch
-from wapyti.features.strings import SLACK
-from wapyti.features.vocabulary import Vocabulary
+from wapyti.features.vocabulary import Vocabulary, number_runs
 
 _END_OF_ROW = -1
 
@@ -37,9 +36,3 @@ class Copies:
                 ids, starts = np.insert(ids, starts[1:], _END_OF_ROW), starts_of(batch.widths + 1)
             starts = starts[batch.bounds]
         return number_runs(self._sequences, ids, starts)
-
-
-def number_runs(known: Vocabulary, ids: Array, starts: Array) -> Array:
-    """Which distinct run of int32 each ids[starts[i]:starts[i + 1]] is."""
-    text = np.concatenate([ids, np.zeros(SLACK // 4, np.int32)]).view(np.uint8)
-    return known.add(text, 4 * starts[:-1], 4 * starts[1:])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import overload
 
-from wapyti.errors import OptionError
+from wapyti.errors import OptionError, unknown
 from wapyti.files import Path, compressor_of, name_of
 
 Sentence = Sequence[Sequence[str]]  # a row per position, a token per column
@@ -28,7 +28,7 @@ class Reading:
     def __post_init__(self) -> None:
         for name, known in (("format", FORMATS), ("target", TARGETS)):
             if (value := getattr(self, name)) not in (None, *known):
-                raise OptionError(f"unknown {name} {value!r}: expected one of {', '.join(known)}")
+                raise unknown(name, value, known)
         if self.target and self.format not in (None, "conllu"):
             raise OptionError(f"target names a field of CoNLL-U, not of the format {self.format}")
         if self.skip is not None:

@@ -63,11 +63,16 @@ class Vocabulary:
         self.table = HashTable(cells, text, edges, used)
 
 
+def number_runs(known: Vocabulary, ids: Array, starts: Array) -> Array:
+    """Which distinct run of int32 each ids[starts[i]:starts[i + 1]] is."""
+    text, edges = np.concatenate([ids, np.zeros(SLACK // 4, np.int32)]).view(np.uint8), 4 * starts
+    return known.add(text, edges[:-1], edges[1:])
+
+
 def number_lists(ids: Array, starts: Array, expected: int) -> tuple[Array, Vocabulary]:
-    """Which distinct list each ids[starts[i]:starts[i + 1]] is, and their bytes. `ids` is int32."""
-    text = np.concatenate([ids, np.zeros(SLACK // 4, np.int32)]).view(np.uint8)
-    edges, distinct = 4 * starts, Vocabulary(expected, 4 * len(ids) // max(len(starts) - 1, 1))
-    return distinct.add(text, edges[:-1], edges[1:]), distinct
+    """`number_runs` from nothing; also their bytes."""
+    distinct = Vocabulary(expected, 4 * len(ids) // max(len(starts) - 1, 1))
+    return number_runs(distinct, ids, starts), distinct
 
 
 def number_rows(matrix: Array) -> tuple[Array, Array]:

@@ -11,9 +11,9 @@ from wapyti.compiled.rows import ranges
 from wapyti.evaluation.schemes import Scheme, read_grammar
 from wapyti.evaluation.tables import shown
 from wapyti.features.columns import Batch
-from wapyti.features.copies import Copies, number_runs
+from wapyti.features.copies import Copies
 from wapyti.features.strings import to_str, to_strings
-from wapyti.features.vocabulary import Vocabulary
+from wapyti.features.vocabulary import Vocabulary, number_runs
 from wapyti.inspection.places import Place, places_of
 from wapyti.inspection.typos import (
     COMMONER,

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from wapyti.features.encoder import PAIR, UNIGRAM
 from wapyti.features.strings import to_str
 from wapyti.features.vocabulary import Vocabulary, number_rows
 from wapyti.lattice.weights import observation_of, pack
+from wapyti.lazy import cached_property
 from wapyti.model.parameters import Parameters
 
 NORMALISER = "(normaliser)"

@@ -128,17 +128,15 @@ def _enter(book: Book, start: Weights) -> None:
 
 
 @helper
-def note_row(
-    book: Book, rows: Rows, t: int, before: int, label: int, other_before: int, other: int, n: int
-) -> int:
+def note_row(book: Book, rows: Rows, t: int, one: int, other: int, n: int) -> int:
     """DELTA += the features of row t with one labelling, less those with the other.
 
-    A previous label of -1 stands for unigram weights. Returns the new number of noted entries.
+    Each is a label, or a `pair_of` labels. Returns the new number of noted entries.
     """
     for k in range(rows.starts[t], rows.starts[t + 1]):
         block, value = rows.ids[k] << BLOCK_BITS, value_of(rows, k)
-        n = _note(book, block | _rest_of_key(before, label), value, n)
-        n = _note(book, block | _rest_of_key(other_before, other), -value, n)
+        n = _note(book, block | one, value, n)
+        n = _note(book, block | other, -value, n)
     return n
 
 
@@ -170,8 +168,9 @@ def publish(book: Book, e: int) -> None:
 
 
 @inline
-def _rest_of_key(before: int, label: int) -> int:
-    return label if before < 0 else PAIR | before << LABEL_BITS | label
+def pair_of(before: int, label: int) -> int:
+    """A pair weight's key, without its observation."""
+    return PAIR | before << LABEL_BITS | label
 
 
 @inline

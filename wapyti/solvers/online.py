@@ -48,6 +48,7 @@ from wapyti.solvers.ledger import (
     Ledger,
     note_columns,
     note_row,
+    pair_of,
     publish,
 )
 from wapyti.solvers.state import State
@@ -159,12 +160,11 @@ def _compare(corpus: Corpus, found: Array, first: int, end: int, book: Book) -> 
         is_wrong = found[t] != gold[t]
         if is_wrong:
             wrong += 1
-            n = note_row(book, corpus.unigrams, t, -1, gold[t], -1, found[t], n)
+            n = note_row(book, corpus.unigrams, t, gold[t], found[t], n)
             n = note_columns(corpus.unigrams, book, t, gold[t], found[t], n)
         if (is_wrong or was_wrong) and t > first and corpus.links.n_sets:
-            n = note_row(
-                book, corpus.links.rows, t, gold[t - 1], gold[t], found[t - 1], found[t], n
-            )
+            right, other = pair_of(gold[t - 1], gold[t]), pair_of(found[t - 1], found[t])
+            n = note_row(book, corpus.links.rows, t, right, other, n)
         was_wrong = is_wrong
     return wrong, n
 
