@@ -272,3 +272,10 @@ def test_tsv_refuses_a_line_end_in_a_cell(row):
 def test_quotes_on_neighbouring_rows_are_tokens():
     assert read(b'"a\nb"\n', format="tsv").n_rows == 2
     assert read(b'a\tx\tO\n"\nb\n"\n"\tx\n', format="tsv").n_rows == 5
+
+
+def test_force_does_not_overlook_labels_with_spaces(put):
+    rows = b"Ada\tfirst name\nByron\tlast name\n"
+    model = put("m", call("train", *TSV, "-p", put("p", b"u:%x[0,0]\n"), stdin=rows).out)
+    with pytest.raises(DataError, match=r"<stdin>:1: .*--format tsv"):
+        call("label", "--force", "-m", model, stdin=rows)

@@ -24,11 +24,16 @@ class Glance:
     ) -> None:
         self.n_read, self.by_line = patterns.n_columns, by_line
         self.labels, self.forced = set(labels), forced
+        self.spaced = tuple(b"\t" + label for label in labels if forced and b" " in label)
 
     def check(self, batch: Batch) -> None:
         """Most batches cost only these tests. Without patterns, any word may be an observation."""
         if batch.first and self.n_read and not (batch.format or self.by_line):
             _check_start(batch, self.n_read, self.labels)
+        if self.spaced and not batch.format:
+            for row, line in enumerate(batch.lines.tolist()):
+                if line.rstrip().endswith(self.spaced):
+                    raise batch.error(row, "the label to force holds a space; give --format tsv")
         if batch.ragged and batch.tabbed and self.n_read:
             _check_cells(batch, self.n_read, self.labels, self.forced)
 
@@ -42,9 +47,6 @@ def _check_cells(batch: Batch, n_read: int, labels: set[bytes], forced: bool) ->
     if not forced:  # after a space in the last cell may come a label
         for row in np.flatnonzero(split & (cells <= n_read)):
             shifted[row] |= batch.lines.at(row).split()[-1] not in labels
-    elif any(b" " in label for label in labels):
-        for row in np.flatnonzero(split):
-            shifted[row] |= batch.lines.at(row).rstrip().rpartition(b"\t")[2] in labels
     shifted &= widths != cells
     if not (shifted.any() and even.any()):
         return
