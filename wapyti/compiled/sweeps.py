@@ -6,7 +6,7 @@ length, a multiple of LANES, is the width.
 
 from wapyti.compiled.jit import Array, primitive
 
-ROWS_AHEAD = 16  # rows that `add_moments` asks for before they are needed
+ROWS_AHEAD = 64  # rows that `add_moments` asks for before they are needed
 
 
 @primitive

@@ -3,7 +3,6 @@
 Nothing is written twice, so there are no atomics and no copy per thread.
 """
 
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -17,6 +16,7 @@ from wapyti.compiled.tasks import claim
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.lattice.dense_rows import DenseRows
 from wapyti.lattice.scores import fill
+from wapyti.lazy import cached_property
 from wapyti.limits import TOKENS
 from wapyti.objectives.base import ALL_OTHERS, NO_OTHERS
 from wapyti.objectives.gradient.dense_columns import sum_columns
@@ -27,7 +27,7 @@ from wapyti.objectives.index.sublists import split_lists
 from wapyti.objectives.index.token_index import TokenIndex
 
 BYTES_PER_THREAD = 1 << 21  # of dense gradient held at once
-LOOKAHEAD = 3  # observations
+LOOKAHEAD = 8  # observations
 RUN = 64  # tokens at a time, so that their rows are read once however wide they are
 
 
@@ -116,18 +116,19 @@ def _gather(
     blocks: DenseGradient,
 ) -> None:
     """Longer lists count as empty."""
-    last = residuals.shape[1] - 1 if residuals.shape[1] < 64 else 63
+    owners, starts = blocks.owners, tokens.starts
     for task in claim(queue):
         stop = blocks.tasks[task + 1]
         for b in range(blocks.tasks[task], stop):
             # Most lists are short and their rows far apart, so waiting for memory is the cost.
-            later = blocks.owners[b + 3 * LOOKAHEAD if b + 3 * LOOKAHEAD < stop else b]
-            prefetch(tokens.ids, tokens.starts[later])
-            soon = blocks.owners[b + LOOKAHEAD if b + LOOKAHEAD < stop else b]
-            k, end = tokens.starts[soon], tokens.starts[soon + 1]
-            for j in range(k, end if end < k + ROWS_AHEAD else k + ROWS_AHEAD):
-                prefetch(residuals, (tokens.ids[j], 0))
-                prefetch(residuals, (tokens.ids[j], last))
+            later = owners[min(b + 2 * LOOKAHEAD, len(owners) - 1)]
+            for j in range(starts[later], min(starts[later + 1], starts[later] + 2 * ROWS_AHEAD), 16):
+                prefetch(tokens.ids, j)
+            soon = owners[min(b + LOOKAHEAD, len(owners) - 1)]
+            for j in range(starts[soon], min(starts[soon + 1], starts[soon] + ROWS_AHEAD)):
+                for c in range(0, min(residuals.shape[1], 64), 16):
+                    prefetch(residuals, (tokens.ids[j], c))
+                prefetch(residuals, (tokens.ids[j], min(residuals.shape[1], 64) - 1))
             owner = blocks.owners[b]
             if tokens.starts[owner + 1] - tokens.starts[owner] > longest:
                 fill(blocks.sums[b], 0.0)
