@@ -33,6 +33,7 @@ LAYERS = [
     "recipes",
     "monitor capacity options kinds",
     "files algorithms",
+    "choices",
     "limits errors lazy",
 ]
 

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
+from wapyti.choices import TYPES
+
 ONLINE_ITERATIONS = 100  # of ap, pa and arow, unless maxiter is given
 
 

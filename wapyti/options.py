@@ -1,17 +1,14 @@
 """Training options: their defaults, ranges and meanings, for the command line and Python alike."""
 
-import math
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from wapyti.algorithms import SOLVERS, TYPES, Solver, readers
+from wapyti.algorithms import SOLVERS, Solver, readers
+from wapyti.choices import TYPES, checked, listed
 from wapyti.errors import OptionError, unknown
 
 ALGORITHMS = tuple(SOLVERS)
-CONSTRAINTS = ("bio", "bilou", "grobid")
-SCHEMES = ("auto", *CONSTRAINTS, "plain")  # how labels mark entities
 TUNABLE = (  # what cross-validation may vary, since it leaves the features as they are
     *("algo", "maxiter", "rho1", "rho2", "objwin", "stopwin", "stopeps", "histsz", "eta0", "alpha"),
     *("kappa", "stpmin", "stpmax", "stpinc", "stpdec", "svm_c", "epsilon", "min_count"),
@@ -105,10 +102,6 @@ class Options:
             raise OptionError(f"{name} works with {listed(readers(name))}, not {self.algo}")
 
 
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
 def unread(given: Mapping[str, Any], settings: Sequence[Options]) -> dict[str, str]:
     """Why, for each given option that no setting reads. To turn one off is no mistake."""
     algos = listed([*dict.fromkeys(options.algo for options in settings)])
@@ -126,18 +119,3 @@ def make_options(given: dict[str, Any]) -> Options:
     for name in given.keys() - known:
         raise unknown("option", name, known)
     return Options(**given)
-
-
-def checked(name: str, value: Any, kind: type, within: str = "") -> Any:
-    """`value` as a plain `kind`, if it is one and lies within the interval."""
-    wanted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
-    if not (value in (True, False) if kind is bool else isinstance(value, wanted)):
-        raise OptionError(
-            f"{name} must be {'an' if kind is int else 'a'} {kind.__name__}, got {value!r}"
-        )
-    if within:
-        low, high = map(float, within[1:-1].split(","))
-        on_edge = (value == low and within[0] == "[") or (value == high and within[-1] == "]")
-        if not (low < value < high or on_edge) or value == math.inf:
-            raise OptionError(f"{name} must be in {within}, got {value}")
-    return kind(value)

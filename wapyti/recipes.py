@@ -5,8 +5,9 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from wapyti.algorithms import ONLINE_ITERATIONS, SOLVERS
+from wapyti.choices import checked, listed
 from wapyti.errors import OptionError, unknown
-from wapyti.options import Options, checked, listed
+from wapyti.options import Options
 
 NO_LIMIT = (1 << 31) - 1  # CRFsuite's spelling
 LINE_SEARCHES = "MoreThuente", "Backtracking", "StrongBacktracking"

@@ -23,6 +23,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wapyti.capacity import require
+from wapyti.choices import checked
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import NO_VALUES, empty_rows, starts_of
 from wapyti.compiled.simd import aligned, padded
@@ -35,7 +36,6 @@ from wapyti.lattice.nbest import make_detours
 from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Links, Transitions, make_transitions
 from wapyti.limits import LABELS, NBEST, WEIGHT
-from wapyti.options import checked
 
 
 def best_path(scores: Any, transitions: ArrayLike | None = None, **how: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from wapyti.api.functions import joined, load, patterns_of, warn_unread
 from wapyti.api.model import Model
+from wapyti.choices import checked
 from wapyti.errors import OptionError
 from wapyti.features.memory import is_list
 from wapyti.features.reading import Reading, Source
@@ -17,7 +18,7 @@ from wapyti.inspection.explain import Explainer, Explanation
 from wapyti.inspection.info import Info, describe_model
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor
-from wapyti.options import checked, make_options
+from wapyti.options import make_options
 from wapyti.training.data import read_batches, source_name
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from wapyti.choices import checked
 from wapyti.errors import DataError
 from wapyti.features.columns import Batch, split
 from wapyti.features.corpus import Corpus
@@ -26,7 +27,6 @@ from wapyti.model.formats.wapiti_writer import write_model
 from wapyti.model.parameters import Parameters
 from wapyti.model.storage import save_model
 from wapyti.monitor import Progress
-from wapyti.options import checked
 from wapyti.tagging.decoder import Decoder, Settings
 from wapyti.tagging.decoding import Decoding
 from wapyti.tagging.records import Describer, Record

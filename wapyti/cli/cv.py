@@ -6,15 +6,8 @@ from typing import Any
 import click
 
 from wapyti.cli.printing import print_result, scheme_option
-from wapyti.cli.shared import (
-    FILE,
-    check_files,
-    common,
-    reading_options,
-    training_options,
-    typed,
-    warn_unread,
-)
+from wapyti.cli.shared import FILE, check_files, common, reading_options
+from wapyti.cli.training import training_options, typed, warn_unread
 from wapyti.errors import OptionError
 from wapyti.features.reading import Reading
 from wapyti.kinds import MODEL

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from wapyti.choices import CONSTRAINTS
 from wapyti.cli.shared import FILE, check_files, common, reading_options
 from wapyti.errors import OptionError
 from wapyti.features.reading import Reading
-from wapyti.options import CONSTRAINTS
 
 
 @click.command("label")

@@ -5,8 +5,8 @@ from typing import Any, Protocol
 
 import click
 
+from wapyti.choices import SCHEMES
 from wapyti.files import STANDARD, open_output
-from wapyti.options import SCHEMES
 
 scheme_option = click.option(
     "--scheme",

@@ -4,15 +4,8 @@ from typing import Any
 
 import click
 
-from wapyti.cli.shared import (
-    FILE,
-    check_files,
-    common,
-    reading_options,
-    training_options,
-    typed,
-    warn_unread,
-)
+from wapyti.cli.shared import FILE, check_files, common, reading_options
+from wapyti.cli.training import training_options, typed, warn_unread
 from wapyti.features.reading import Reading
 from wapyti.kinds import MODEL, PLOT, STATE
 from wapyti.options import Options, unread

@@ -4,7 +4,6 @@ A file is a digest of the rest, a line with the CPython symbols that the code us
 code. Its name is the kernel's and its fingerprint.
 """
 
-import hashlib
 import os
 import sys
 import threading
@@ -12,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib.util import source_hash
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from wapyti.compiled.signature import Signature
 from wapyti.errors import FileError
 from wapyti.monitor import log
 
-DIGEST_BYTES = 32
+DIGEST_BYTES = 8
 MOST_BYTES = 1 << 25  # in a folder: about twenty releases' kernels. The least recently used go
 LOCK_SECONDS = 60  # after which another process's compiling is not waited for
 
@@ -108,7 +108,7 @@ def _read(name: str) -> bytes | None:
 
 
 def _digest(name: str, content: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + content).digest()
+    return source_hash(name.encode() + content)
 
 
 def _compile(function: Callable[..., Any], signature: Signature | None, name: str) -> bytes:

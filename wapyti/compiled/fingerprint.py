@@ -1,12 +1,11 @@
 """A digest of all that a kernel's machine code depends on, so that nothing stale is ever run."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Callable
 from enum import EnumMeta
 from functools import cache
-from importlib.util import find_spec
+from importlib.util import find_spec, source_hash
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -19,7 +18,7 @@ from wapyti.compiled.signature import Signature
 
 
 def fingerprint(function: Callable[..., Any], signature: Signature | None) -> str:
-    return _digest([_toolchain(), _of_function(function), _text(signature)])[:24]
+    return _digest([_toolchain(), _of_function(function), _text(signature)])
 
 
 def globals_read(function: Callable[..., Any]) -> dict[str, Any]:
@@ -28,16 +27,17 @@ def globals_read(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _digest(items: list[Any]) -> str:
-    return hashlib.sha256(repr(items).encode()).hexdigest()
+    """With the hash of .pyc files: importing hashlib takes longer than all the hashing."""
+    return source_hash(repr(items).encode()).hex()
 
 
 @cache
 def _toolchain() -> str:
     here, numba = Path(__file__).parent, find_spec("numba")  # finding it does not import it
-    names = "signature", "machine", "scalar", "simd", "sweeps", "tasks"  # what `build` reads
-    sources = [*here.glob("build/*.py"), *(here / f"{name}.py" for name in names)]
+    read_by_build = "signature", "machine", "abreast", "scalar", "simd", "sweeps", "tasks"
+    sources = [*here.glob("build/*.py"), *(here / f"{name}.py" for name in read_by_build)]
     sources += [Path(numba.origin).with_name("_version.py")] if numba and numba.origin else []
-    digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in sources)
+    digests = sorted(source_hash(path.read_bytes()) for path in sources)
     versions = sys.version, np.__version__, llvmlite.__version__
     return _digest(
         [digests, versions, processor(), vector_width(), CHECKED, os.environ.get("NUMBA_OPT")]
@@ -67,5 +67,5 @@ def _text(value: Any) -> Any:
     if isinstance(value, type):
         return value.__module__, value.__qualname__, getattr(value, "_fields", ())
     if isinstance(value, np.ndarray):
-        return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).digest()
+        return value.dtype.str, value.shape, source_hash(value.tobytes())
     return value.__name__ if isinstance(value, ModuleType) else value

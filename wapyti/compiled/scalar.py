@@ -5,6 +5,7 @@ from typing import Any
 from wapyti.compiled.jit import Array, primitive
 
 LOCAL = 64  # entries in a local array
+PER_LINE = 16  # float32 or int32 in a cache line
 
 
 @primitive

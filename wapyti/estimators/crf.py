@@ -14,6 +14,7 @@ import numpy as np
 
 from wapyti.api.model import Model
 from wapyti.api.tagger import PairWeights, Tagger, for_attributes
+from wapyti.choices import checked
 from wapyti.compiled.jit import Array
 from wapyti.errors import DataError, ModelError, OptionError, WapytiError
 from wapyti.estimators.explainable import Explainable
@@ -27,7 +28,6 @@ from wapyti.lazy import cached_property
 from wapyti.model.formats.crfsuite import save_crfsuite
 from wapyti.model.storage import load_model, save_model
 from wapyti.monitor import Progress
-from wapyti.options import checked
 from wapyti.recipes import PARAMETERS, make_recipe
 from wapyti.tagging.decoder import Settings
 from wapyti.tagging.decoding import Decoding

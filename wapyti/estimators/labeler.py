@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wapyti.choices import checked
 from wapyti.compiled.jit import Array
 from wapyti.compiled.rows import starts_of
 from wapyti.compiled.threads import Team
@@ -34,7 +35,6 @@ from wapyti.objectives.margin.histories import (
     count_cells,
     make_history_layout,
 )
-from wapyti.options import checked
 
 Labels = Sequence[Sequence[int]]
 _SAVED = "n_features n_labels order n_nonnegative loss C epsilon max_iterations seed".split()

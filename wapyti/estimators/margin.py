@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from wapyti.choices import checked
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, ModelError, OptionError, unknown
 from wapyti.files import Path, open_output
 from wapyti.limits import WEIGHT
 from wapyti.objectives.margin.hinge import Layout, Truth, decode
-from wapyti.options import checked
 from wapyti.solvers.frank_wolfe import Round, is_solved, minimise
 
 BATCH_TOKENS = 1 << 14  # encoded at a time when predicting, to bound memory

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wapyti.capacity import require
+from wapyti.choices import checked
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, ModelError, OptionError
@@ -31,7 +32,6 @@ from wapyti.lattice.table import Tables, make_tables
 from wapyti.lattice.weights import Weights
 from wapyti.objectives.margin.blocks import BlockLayout, make_block_layout
 from wapyti.objectives.margin.hinge import Truth, decode
-from wapyti.options import checked
 from wapyti.solvers.frank_wolfe import NO_BOUNDS
 
 Spans = Sequence[Sequence[Span]]

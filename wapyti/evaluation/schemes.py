@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from wapyti.choices import CONSTRAINTS, SCHEMES
 from wapyti.errors import OptionError, show
-from wapyti.options import CONSTRAINTS, SCHEMES
 
-Flags = NDArray[np.bool_]
-Ids = NDArray[np.integer]
+Flags = np.ndarray
+Ids = np.ndarray
 BETWEEN_FIELDS = b"<other>"  # GROBID's
 
 
@@ -19,7 +18,7 @@ class Scheme(NamedTuple):
 
     name: str  # bio, bilou, grobid or plain
     types: list[bytes]  # names of the entity types
-    type_of: NDArray[np.int32]  # [Y] index into types, -1 for outside
+    type_of: np.ndarray  # [Y] index into types, -1 for outside
     leads: Flags  # [Y] whether its entity may go on after it
     follows: Flags  # [Y] whether it may continue an entity
     strays: list[bytes]  # outside, since they are no tags of the scheme
@@ -48,8 +47,8 @@ def read_scheme(labels: Sequence[bytes], name: str = "auto", *, guess: bool = Fa
 
 
 def spans(
-    scheme: Scheme, label_ids: Ids, bounds: NDArray[np.int64]
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int32]]:
+    scheme: Scheme, label_ids: Ids, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The entities in label_ids[T], whose sequences are cut at bounds[S + 1].
 
     Returns their begins, exclusive ends (both index label_ids) and types, in order.

@@ -60,19 +60,17 @@ class Reading:
         return Sequences(source, self)
 
 
-@dataclass(frozen=True)
 class DataFile:
-    path: str
-    reading: Reading
+    def __init__(self, path: str, reading: Reading) -> None:
+        self.path, self.reading = path, reading
 
     def __fspath__(self) -> str:
         return self.path
 
 
-@dataclass(frozen=True)
 class Sequences:
-    items: Iterable[Sentence]
-    reading: Reading
+    def __init__(self, items: Iterable[Sentence], reading: Reading) -> None:
+        self.items, self.reading = items, reading
 
     def __iter__(self) -> Iterator[Sentence]:
         return iter(self.items)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from wapyti.choices import checked
 from wapyti.errors import OptionError
 from wapyti.features.patterns import Patterns, read_patterns
 from wapyti.features.reading import Source
 from wapyti.inspection.checks import Checks, Finding
 from wapyti.monitor import Monitor, log
-from wapyti.options import Options, checked, unread
+from wapyti.options import Options, unread
 from wapyti.training.data import read_batches
 from wapyti.training.sample import Sample
 

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from wapyti.capacity import require
+from wapyti.choices import CONSTRAINTS, checked
 from wapyti.compiled.simd import padded
 from wapyti.compiled.threads import Team, split_by_cost
 from wapyti.errors import OptionError
@@ -22,7 +23,6 @@ from wapyti.lattice.weights import Weights
 from wapyti.lazy import cached_property
 from wapyti.limits import NBEST
 from wapyti.model.parameters import Parameters
-from wapyti.options import CONSTRAINTS, checked
 from wapyti.tagging.decoding import Decoding, Scorer
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wapyti.choices import checked
 from wapyti.cluster import Scheduler
 from wapyti.compiled.jit import Array
 from wapyti.compiled.threads import Team
@@ -23,7 +24,7 @@ from wapyti.features.reading import Source
 from wapyti.features.strings import to_str
 from wapyti.lattice.weights import no_weights
 from wapyti.monitor import Advance, Monitor, log
-from wapyti.options import TUNABLE, Options, checked, unread
+from wapyti.options import TUNABLE, Options, unread
 from wapyti.training.assembly import Trained, assemble
 from wapyti.training.budget import check_memory
 from wapyti.training.cv_table import Row, Table, Worth

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from wapyti.algorithms import SOLVERS
+from wapyti.choices import listed
 from wapyti.cluster import Scheduler
 from wapyti.errors import OptionError
 from wapyti.features.patterns import Patterns
 from wapyti.files import Path, check_output, name_of, open_output, read_bytes
 from wapyti.model.parameters import Parameters
 from wapyti.monitor import Monitor, log
-from wapyti.options import Options, listed
+from wapyti.options import Options
 from wapyti.solvers.state import State, W
 from wapyti.training.assembly import Run, Trained, assemble
 from wapyti.training.data import (

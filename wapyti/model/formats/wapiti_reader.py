@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from wapyti.choices import TYPES
 from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import starts_of
 from wapyti.errors import ModelError, show
@@ -28,7 +29,6 @@ from wapyti.lattice.weights import (
 )
 from wapyti.limits import LABELS, WEIGHT
 from wapyti.model.parameters import Parameters
-from wapyti.options import TYPES
 
 COLON, COMMA, EQUALS, NEWLINE = b":,=\n"
 AT_ONCE = 1 << 15  # observations or weights

@@ -4,11 +4,11 @@ from typing import BinaryIO
 
 import numpy as np
 
+from wapyti.choices import TYPES
 from wapyti.compiled.jit import Array, kernel
 from wapyti.features.numbers import put_hexadecimal, put_integer
 from wapyti.features.strings import SLACK, Strings, put_byte, put_string, to_strings
 from wapyti.model.parameters import Parameters
-from wapyti.options import TYPES
 
 COLON, COMMA, EQUALS, NEWLINE = b":,=\n"
 LINES_AT_ONCE = 1 << 16

@@ -9,7 +9,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
 from wapyti.compiled.rows import NO_VALUES, Rows, stack_rows, take_rows, transpose
-from wapyti.compiled.scalar import prefetch
+from wapyti.compiled.scalar import PER_LINE, prefetch
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.sweeps import ROWS_AHEAD, add_moments
 from wapyti.compiled.tasks import claim
@@ -28,6 +28,7 @@ from wapyti.objectives.index.token_index import TokenIndex
 
 BYTES_PER_THREAD = 1 << 21  # of dense gradient held at once
 LOOKAHEAD = 8  # observations
+WIDEST_ASKED = 64  # floats of a row; the processor foresees the rest
 RUN = 64  # tokens at a time, so that their rows are read once however wide they are
 
 
@@ -116,19 +117,20 @@ def _gather(
     blocks: DenseGradient,
 ) -> None:
     """Longer lists count as empty."""
-    owners, starts = blocks.owners, tokens.starts
+    owners, starts, last = blocks.owners, tokens.starts, min(residuals.shape[1], WIDEST_ASKED) - 1
     for task in claim(queue):
-        stop = blocks.tasks[task + 1]
-        for b in range(blocks.tasks[task], stop):
+        for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             # Most lists are short and their rows far apart, so waiting for memory is the cost.
             later = owners[min(b + 2 * LOOKAHEAD, len(owners) - 1)]
-            for j in range(starts[later], min(starts[later + 1], starts[later] + 2 * ROWS_AHEAD), 16):
+            k, end = starts[later], starts[later + 1]
+            for j in range(k, min(end, k + 2 * ROWS_AHEAD), PER_LINE):
                 prefetch(tokens.ids, j)
             soon = owners[min(b + LOOKAHEAD, len(owners) - 1)]
-            for j in range(starts[soon], min(starts[soon + 1], starts[soon] + ROWS_AHEAD)):
-                for c in range(0, min(residuals.shape[1], 64), 16):
+            k, end = starts[soon], starts[soon + 1]
+            for j in range(k, min(end, k + ROWS_AHEAD)):
+                for c in range(0, last, PER_LINE):
                     prefetch(residuals, (tokens.ids[j], c))
-                prefetch(residuals, (tokens.ids[j], min(residuals.shape[1], 64) - 1))
+                prefetch(residuals, (tokens.ids[j], last))
             owner = blocks.owners[b]
             if tokens.starts[owner + 1] - tokens.starts[owner] > longest:
                 fill(blocks.sums[b], 0.0)

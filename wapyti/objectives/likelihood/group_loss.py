@@ -8,7 +8,7 @@ import numpy as np
 from wapyti.compiled.abreast import WIDE, abreast, from_lanes, to_lanes
 from wapyti.compiled.jit import Array, by_type, helper, inline, kernel
 from wapyti.compiled.rows import Rows
-from wapyti.compiled.scalar import flatten, prefetch, prefetch_to_write
+from wapyti.compiled.scalar import PER_LINE, flatten, prefetch, prefetch_to_write
 from wapyti.compiled.simd import aligned
 from wapyti.compiled.tasks import claim
 from wapyti.lattice.abreast import LOGS, PRODUCT, Abreast, begin_group, where_within
@@ -24,7 +24,6 @@ from wapyti.objectives.likelihood.best_path import find_best_path
 from wapyti.objectives.likelihood.sequence_loss import subtract_gold
 
 COPIES = 4  # of each variance's sum: tokens that follow each other need not wait for one another
-LINE = 64  # bytes
 MOST_ASKED = 1 << 11  # floats of one sequence's residuals
 
 
@@ -156,18 +155,20 @@ def _ask_ahead(work: Work, i: int) -> None:
     """A group's sequences lie far apart, so the processor cannot foresee which memory is next."""
     firsts, lengths, rows = flatten(work.groups.firsts), flatten(work.groups.lengths), work.rows
     first, end, residuals = firsts[i], firsts[i] + lengths[i], work.residuals
-    for t in range(first, end, LINE // 4):
+    for t in range(first, end, PER_LINE):
         prefetch(residuals.gold, t)
         prefetch(work.cells, t)
         prefetch_to_write(residuals.miss, t)
     cells = flatten(residuals.unigrams[first:end])
-    for at in range(0, min(len(cells), MOST_ASKED), LINE // 4):
+    for at in range(0, min(len(cells), MOST_ASKED), PER_LINE):
         prefetch_to_write(cells, at)
     if i + 2 < len(firsts):
         first, end = firsts[i + 1], firsts[i + 1] + lengths[i + 1]
-        for k in range(rows.starts[first], rows.starts[end], LINE // 4):
+        for k in range(rows.starts[first], rows.starts[end], PER_LINE):
             prefetch(rows.ids, k)
-        for t in range(firsts[i + 2], firsts[i + 2] + lengths[i + 2] + LINE // 8, LINE // 8):
+        for t in range(
+            firsts[i + 2], firsts[i + 2] + lengths[i + 2] + PER_LINE // 2, PER_LINE // 2
+        ):
             prefetch(rows.starts, t)
 
 
