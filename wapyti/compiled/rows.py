@@ -33,6 +33,12 @@ def longest_of(starts: Array, ends: Array) -> int:
     return int(lengths[lengths.argmax()]) if len(lengths) else 0
 
 
+def distinct(*arrays: Array) -> Array:
+    """Their values, ascending. np.unique is slower, and imports numpy.ma."""
+    values = np.sort(np.concatenate([array.ravel() for array in arrays]))
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
+
+
 def ranges(starts: Array, chosen: Array) -> tuple[Array, Array]:
     """The chosen ranges of `starts` laid end to end: their new starts, and every index in them."""
     lengths = starts[chosen + 1] - starts[chosen]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import distinct
 from wapyti.errors import DataError
 from wapyti.evaluation.report import Counts, Report
 from wapyti.evaluation.schemes import Scheme, read_scheme, spans
@@ -85,7 +86,7 @@ def number_labels(gold: Iterable[Sequence[str]], predicted: Iterable[Sequence[st
 
 def _are_unrelated(labels: list[bytes], gold_ids: Array, predicted_ids: Array) -> bool:
     """A program may score one short sequence at a time, which can be wrong throughout."""
-    sides = np.unique(gold_ids), np.unique(predicted_ids)
+    sides = distinct(gold_ids), distinct(predicted_ids)
     if len(labels) < sum(map(len, sides)):
         return False
     if len(gold_ids) >= MANY_TOKENS:

@@ -117,8 +117,8 @@ class Extractor:
         numbers, places = self._number(tokens)
         order = None
         if grow:  # new observations get their ids row by row
-            order = np.argsort(places, kind="stable")
-            places = places[order]
+            places = np.sort(places)
+            order = numbers.ravel()[(places & PATTERN_MASK) * n + (places >> PATTERN_BITS)]
         values = self._values(batch, words, cells).ravel() if self._has_values else NO_VALUES
         return Readings(numbers, order, places, self._spell(batch, tokens, places), values)
 

@@ -247,7 +247,7 @@ class _Rows:
         if not self.regular:
             return found
         features = self._named(self.tally.features.__contains__)
-        for width in np.unique(self.width).tolist():
+        for width in sorted(set(self.width.tolist())):
             rows = self.width == width
             share, narrow = 0.5, width < self.commonest
             strange = rows & self._only_on(rows | ~self.usual) & ~self._has(shapes.HASHED)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline
+from wapyti.compiled.rows import distinct
 from wapyti.compiled.simd import label_sum, load, per_vector, splat
 
 FEWEST_LABELS = 40
@@ -44,8 +45,8 @@ def sparse_steps(logs: Array, exps: Array, shift: float, cost: float) -> SparseS
     base = exps.dtype.type(np.exp(-np.float64(shift)))
     # At the least entry that is kept as a difference, three quarters of the digits are left.
     lost = exps.ravel()[flat] < base * np.finfo(exps.dtype).eps ** 0.25
-    forward = _sparse(exps[:, :n], rows, columns, np.unique(columns[lost]), base, stride)
-    backward = _sparse(exps[:, :n].T, columns, rows, np.unique(rows[lost]), base, stride)
+    forward = _sparse(exps[:, :n], rows, columns, distinct(columns[lost]), base, stride)
+    backward = _sparse(exps[:, :n].T, columns, rows, distinct(rows[lost]), base, stride)
     entries = (len(forward.values) + len(backward.values)) / 2
     return SparseSteps(forward, backward) if cost * (entries + 2 * n) <= n * n else None
 
@@ -55,7 +56,7 @@ def _sparse(
 ) -> Sparse:
     n, bases = len(matrix), np.full(stride, base, matrix.dtype)
     bases[whole] = 0
-    cells = np.union1d(rows * n + columns, np.add.outer(np.arange(n) * n, whole))
+    cells = distinct(rows * n + columns, np.add.outer(np.arange(n) * n, whole))
     rows, columns = np.divmod(cells, n)
     values = matrix[rows, columns] - bases[columns]
     return Sparse(bases, rows.astype(np.int32), columns.astype(np.int32), values)

@@ -18,7 +18,7 @@ import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
 from wapyti.compiled.rows import Rows, renumber, value_of
-from wapyti.compiled.scalar import local_array, prefetch
+from wapyti.compiled.scalar import PER_LINE, local_array, prefetch
 from wapyti.compiled.simd import LANES, aligned, lane_max, load, splat, store, vabs, vmax
 from wapyti.compiled.sweeps import add_shrunk, add_to_rows
 from wapyti.compiled.threads import Team
@@ -28,7 +28,7 @@ from wapyti.lattice.scores import add_scaled
 from wapyti.lattice.table import Table, Tables
 from wapyti.lattice.transitions import Transitions, forget
 from wapyti.lattice.weights import Weights
-from wapyti.objectives.gradient.residuals import Residuals, sum_run
+from wapyti.objectives.gradient.residuals import Residuals, ask_for_residuals, sum_run
 from wapyti.objectives.likelihood.objective import Likelihood
 from wapyti.objectives.likelihood.sequence_loss import find_residuals
 from wapyti.options import Options
@@ -140,6 +140,7 @@ def _descend(
         first, end = corpus.bounds[order[i]], corpus.bounds[order[i] + 1]
         scores, spare = memory.rows[: end - first], memory.rows[end - first :]
         _score(scores, corpus.unigrams, first, memory)
+        _ask_ahead(order[i + 1 :], corpus, residuals, memory)
         residuals.window[0] = first
         find_residuals(scores, transitions, first, residuals, spare)
         _step_unigrams(corpus.unigrams, first, end, residuals.unigrams, -rates[i], owed[i], memory)
@@ -148,17 +149,33 @@ def _descend(
 
 
 @helper
+def _ask_ahead(order: Array, corpus: Corpus, residuals: Residuals, memory: _Memory) -> None:
+    """The order is random, so ask for what the next visits read, each link of it a visit early."""
+    bounds, rows, last = corpus.bounds, corpus.unigrams, min(memory.sums.shape[1], 64) - 1
+    if len(order) < 4:
+        return
+    prefetch(bounds, order[3])
+    for t in range(bounds[order[2]], bounds[order[2] + 1] + PER_LINE // 2, PER_LINE // 2):
+        prefetch(rows.starts, t)
+        prefetch(corpus.links.rows.starts, t)
+        prefetch(corpus.links.sets, t)
+    first, end = bounds[order[1]], bounds[order[1] + 1]
+    for k in range(rows.starts[first], rows.starts[end] + PER_LINE, PER_LINE):
+        prefetch(rows.ids, k)
+    prefetch(corpus.links.rows.ids, corpus.links.rows.starts[first])
+    first, end = bounds[order[0]], bounds[order[0] + 1]
+    ask_for_residuals(residuals, first, end)
+    for k in range(rows.starts[first], rows.starts[end]):
+        prefetch(memory.sums, (rows.ids[k], 0))
+        prefetch(memory.sums, (rows.ids[k], last))
+        prefetch(memory.owed, rows.ids[k])
+
+
+@helper
 def _score(scores: Array, rows: Rows, first: int, memory: _Memory) -> None:
     sums, width = memory.sums, scores.shape[1]
-    asked, last = rows.starts[first], first + len(scores)
     for t in range(len(scores)):
         low, high = rows.starts[first + t], rows.starts[first + t + 1]
-        wanted = rows.starts[first + t + 3 if first + t + 3 < last else last]
-        for k in range(asked, wanted):  # rows are far apart, so ask for them early
-            prefetch(sums, (rows.ids[k], 0))
-            prefetch(sums, (rows.ids[k], width - 1))
-            prefetch(memory.owed, rows.ids[k])
-        asked = wanted
         for c in range(0, width, LANES):
             store(scores, (t, c), load(memory.blank, c))
         if len(rows.values):

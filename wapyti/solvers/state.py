@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.rows import distinct
 from wapyti.compiled.scalar import LOCAL, local_array
 from wapyti.compiled.simd import LANES, aligned, padded
 from wapyti.compiled.tasks import claim, span_of
@@ -34,7 +35,7 @@ class State:
         """Take these weights. A restored state keeps the rest of what it knows."""
         if len(self.rows) == 0:
             self.rows = np.empty((n_rows, 0), np.float32)
-        self.move_to(np.union1d(self.keys, start.keys) if len(self.keys) else start.keys, team)
+        self.move_to(distinct(self.keys, start.keys) if len(self.keys) else start.keys, team)
         self._scales_by_observation = scales
         self._look_up_scales()
         self.rows[W] = 0

@@ -12,6 +12,7 @@ import numpy as np
 from wapyti.choices import checked
 from wapyti.cluster import Scheduler
 from wapyti.compiled.jit import Array
+from wapyti.compiled.rows import distinct
 from wapyti.compiled.threads import Team
 from wapyti.errors import DataError, OptionError
 from wapyti.evaluation.schemes import read_scheme
@@ -116,7 +117,7 @@ class Search:
         self._fold_of = self.sample.folds(self.folds, [trial.patterns for trial in self.trials])
         self._token_folds = np.repeat(self._fold_of, np.diff(data.corpus.bounds))
         self._known = np.flatnonzero(self._gold >= 0)  # only these are scored
-        self._bounds = np.unique(np.searchsorted(self._known, data.corpus.bounds))
+        self._bounds = distinct(np.searchsorted(self._known, data.corpus.bounds))
 
     def run(self, cluster: Scheduler | None) -> Table:
         log.info("* Cross-validate %d settings on %d folds", len(self.trials), self.folds)

@@ -12,7 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.rows import NO_VALUES, Rows, starts_of, take_rows, transpose, value_of
+from wapyti.compiled.rows import (
+    NO_VALUES,
+    Rows,
+    distinct,
+    starts_of,
+    take_rows,
+    transpose,
+    value_of,
+)
 from wapyti.compiled.scalar import prefetch
 from wapyti.compiled.simd import LANES, aligned, greater_mask, load, store, vabs, vexp
 from wapyti.compiled.tasks import claim, span_of
@@ -84,7 +92,7 @@ class PairRowGradient:
 
     def add(self, scores: PairScores, out: Selection) -> None:
         team, first, keys = out.team, out.size, scores.table.keys
-        rows = np.union1d(self._doubtful_rows(out), _kept_rows(out.kept))
+        rows = distinct(self._doubtful_rows(out), _kept_rows(out.kept))
         firsts = np.flatnonzero(np.diff(keys >> LABEL_BITS, prepend=-1))
         weighted = _by_label(previous_of(keys[firsts]), self.n_labels)
         weighted = weighted._replace(ids=firsts[weighted.ids])

@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline
-from wapyti.compiled.scalar import LOCAL, flatten, local_array
+from wapyti.compiled.scalar import (
+    LOCAL,
+    PER_LINE,
+    flatten,
+    local_array,
+    prefetch,
+    prefetch_to_write,
+)
 from wapyti.compiled.simd import (
     LANES,
     aligned,
@@ -22,6 +29,8 @@ from wapyti.compiled.sweeps import sum_outer
 from wapyti.features.corpus import Corpus
 from wapyti.lattice.scores import add_scaled, fill
 from wapyti.lattice.transitions import Transitions, fetch
+
+MOST_ASKED = 1 << 11  # floats of one sequence
 
 
 class Residuals(NamedTuple):
@@ -80,6 +89,17 @@ def row_of(residuals: Residuals, lattice: int, token: int) -> int:
 
 
 @inline
+def ask_for_residuals(residuals: Residuals, first: int, end: int) -> None:
+    """Prefetch for a sequence that is taken out of order, which the processor cannot foresee."""
+    for t in range(first, end + PER_LINE, PER_LINE):
+        prefetch(residuals.gold, t)
+        prefetch_to_write(residuals.miss, t)
+    cells = flatten(residuals.unigrams[first:end])
+    for at in range(0, min(len(cells), MOST_ASKED), PER_LINE):
+        prefetch_to_write(cells, at)
+
+
+@inline
 def weight_of(residuals: Residuals, token: int) -> float:
     return residuals.weights[token] if len(residuals.weights) else 1.0
 
@@ -89,8 +109,8 @@ def weight_of(residuals: Residuals, token: int) -> float:
 def gold_variance(residuals: Residuals, t: int) -> float:
     """About 1 - p^2, for the gold pair that ends at t."""
     weight = weight_of(residuals, t)
-    miss = (residuals.miss[t] + residuals.miss[t - 1]) / weight
-    return weight * (miss * (2 - miss) if miss < 1 else 1.0)
+    miss = min(np.float64(residuals.miss[t] + residuals.miss[t - 1]), weight)
+    return miss * (2 - miss / weight) if weight != 1 else miss * (2 - miss)
 
 
 @helper

@@ -7,6 +7,7 @@ cache and need not be kept.
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, kernel
+from wapyti.compiled.rows import distinct
 from wapyti.compiled.scalar import local_array
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.compiled.threads import Team
@@ -54,7 +55,7 @@ def add_uniform_gradient(observations: Array, total: Array, stride: int, out: Se
     half = len(total) // 2
     total[half:] += total[:half]
     known = observation_of(out.kept.keys[np.searchsorted(out.kept.keys, PAIR) :])
-    owners = np.union1d(observations, known[np.diff(known, prepend=-1) > 0])
+    owners = distinct(observations, known[np.diff(known, prepend=-1) > 0])
     counts = np.bincount(np.searchsorted(owners, observations), minlength=len(owners))
     step = max(1, BYTES_AT_ONCE // total.nbytes)
     for first in range(0, len(owners), step):

@@ -24,12 +24,14 @@ from wapyti.objectives.gradient.uniform_pairs import total_of
 from wapyti.objectives.index.groups import Groups
 from wapyti.objectives.likelihood.group_loss import (
     COPIES,
+    TOKENS_PER_TASK,
     Found,
     Room,
     SearchAlone,
     Work,
     evaluate_abreast,
     make_room,
+    score_all,
 )
 
 FEW_LABELS = 8  # up to these, Viterbi runs abreast too; beyond, only on doubtful stretches, alone
@@ -99,7 +101,10 @@ class AbreastPasses:
             pairs=(pairs and self._all_pairs) or self._no_pairs,
             finds_loss=True,
             finds_paths=paths,
+            scored=n < MANY_LABELS,  # a second pass could not read them there
         )
+        if self._work.scored:
+            self._team.run(score_all, -(-len(self._cells) // TOKENS_PER_TASK), self._work)
         self._used, self._found = rooms, self._pass(self._work, rooms)
         return self._found
 

@@ -8,9 +8,9 @@ import numpy as np
 from wapyti.compiled.abreast import WIDE, abreast, from_lanes, to_lanes
 from wapyti.compiled.jit import Array, by_type, helper, inline, kernel
 from wapyti.compiled.rows import Rows
-from wapyti.compiled.scalar import PER_LINE, flatten, prefetch, prefetch_to_write
-from wapyti.compiled.simd import aligned
-from wapyti.compiled.tasks import claim
+from wapyti.compiled.scalar import PER_LINE, flatten, prefetch
+from wapyti.compiled.simd import LANES, aligned, load, store
+from wapyti.compiled.tasks import claim, span_of
 from wapyti.lattice.abreast import LOGS, PRODUCT, Abreast, begin_group, where_within
 from wapyti.lattice.forward_backward import Posterior, backward, forward
 from wapyti.lattice.scores import scale, score_unigrams
@@ -18,13 +18,18 @@ from wapyti.lattice.table import Table
 from wapyti.lattice.transitions import Transitions
 from wapyti.lattice.viterbi import viterbi
 from wapyti.objectives.gradient.listed_pairs import PairBound, PairList, add_products, add_to_bound
-from wapyti.objectives.gradient.residuals import Residuals, gold_variance, weight_of
+from wapyti.objectives.gradient.residuals import (
+    Residuals,
+    ask_for_residuals,
+    gold_variance,
+    weight_of,
+)
 from wapyti.objectives.index.groups import Groups
 from wapyti.objectives.likelihood.best_path import find_best_path
 from wapyti.objectives.likelihood.sequence_loss import subtract_gold
 
 COPIES = 4  # of each variance's sum: tokens that follow each other need not wait for one another
-MOST_ASKED = 1 << 11  # floats of one sequence's residuals
+TOKENS_PER_TASK = 1 << 10  # of `score_all`
 
 
 class Work(NamedTuple):
@@ -39,6 +44,7 @@ class Work(NamedTuple):
     pairs: PairList
     finds_loss: bool  # and with it the residuals
     finds_paths: bool
+    scored: bool  # `score_all` has run
 
 
 class Found(NamedTuple):
@@ -101,6 +107,7 @@ def evaluate_abreast(queue: Array, work: Work, found: Found, room: Room) -> None
             firsts, lengths = work.groups.firsts[g], work.groups.lengths[g]
             _run_lattice(work, g, room, sums[len(sums) - work.pairs.current.size :])
             for lane in range(WIDE):
+                _ask_ahead(work, min(g + 1, len(work.groups.firsts) - 1), lane)
                 first, n = firsts[lane], lengths[lane]
                 if n and work.finds_loss:
                     room.losses[lane] = _settle(work, first, n, lane, room, sums)
@@ -119,29 +126,46 @@ def evaluate_abreast(queue: Array, work: Work, found: Found, room: Room) -> None
         totals[0], totals[1], totals[2] = total, wrong_tokens, wrong_sequences
 
 
+@kernel
+def score_all(queue: Array, work: Work) -> None:
+    """Put the scores where the residuals will be. With no lattice between, weights stay cached."""
+    scores = work.residuals.unigrams
+    for task in claim(queue):
+        first, end = span_of(task, TOKENS_PER_TASK, len(scores))
+        score_unigrams(scores[first:end], work.blank, work.unigrams, work.rows, first)
+
+
+@inline
+def _score_group(work: Work, g: int, room: Room) -> None:
+    firsts, lengths, at = work.groups.firsts[g], work.groups.lengths[g], 0
+    for lane in range(WIDE):
+        plain, room.places[lane] = room.plain[at : at + lengths[lane]], at
+        if work.scored:
+            source, target = flatten(work.residuals.unigrams[firsts[lane] :]), flatten(plain)
+            for c in range(0, len(target), LANES):
+                store(target, c, load(source, c))
+        else:
+            score_unigrams(plain, work.blank, work.unigrams, work.rows, firsts[lane])
+        at, room.weights[0, lane] = at + lengths[lane], weight_of(work.residuals, firsts[lane])
+
+
 @helper
 def _run_lattice(work: Work, g: int, room: Room, products: Array) -> None:
     """Score a group, and hand its marginals and its pairs' factors on."""
+    _score_group(work, g, room)
     firsts, lengths = work.groups.firsts[g], work.groups.lengths[g]
-    n, at, group, lattice = lengths[0], 0, room.group, room.lattice
-    for lane in range(WIDE):
-        _ask_ahead(work, g * WIDE + lane)
-        plain, room.places[lane] = room.plain[at : at + lengths[lane]], at
-        score_unigrams(plain, work.blank, work.unigrams, work.rows, firsts[lane])
-        at, room.weights[0, lane] = at + lengths[lane], weight_of(work.residuals, firsts[lane])
+    n, group, lattice, no_path = lengths[0], room.group, room.lattice, work.cells[:0]
     scores, marginals = abreast(room.scores)[:n], abreast(lattice.marginals)[:n]
     alpha, ahead, n_lanes = abreast(lattice.alpha)[:n], abreast(lattice.ahead)[:n], WIDE
     for t in range(n):
-        while lengths[n_lanes - 1] <= t:
-            n_lanes -= 1
+        n_lanes = _lanes_in_use(lengths, t, n_lanes)
         to_lanes(scores[t], room.plain, room.places, t, n_lanes)
     begin_group(group, lengths)
-    forward(scores, group, 0, work.cells[:0], Posterior(marginals, alpha, ahead), True)
+    forward(scores, group, 0, no_path, Posterior(marginals, alpha, ahead), True)
     backward(group, 0, Posterior(marginals, alpha, ahead))
     n_lanes = WIDE
     for t in range(n):
-        while lengths[n_lanes - 1] <= t:
-            n_lanes -= 1
+        n_lanes = _lanes_in_use(lengths, t, n_lanes)
         if work.finds_loss:
             from_lanes(marginals[t], work.residuals.unigrams, firsts, t, n_lanes)
         if n_lanes < WIDE or len(work.residuals.weights):
@@ -151,25 +175,18 @@ def _run_lattice(work: Work, g: int, room: Room, products: Array) -> None:
 
 
 @inline
-def _ask_ahead(work: Work, i: int) -> None:
-    """A group's sequences lie far apart, so the processor cannot foresee which memory is next."""
-    firsts, lengths, rows = flatten(work.groups.firsts), flatten(work.groups.lengths), work.rows
-    first, end, residuals = firsts[i], firsts[i] + lengths[i], work.residuals
-    for t in range(first, end, PER_LINE):
-        prefetch(residuals.gold, t)
+def _lanes_in_use(lengths: Array, t: int, most: int) -> int:
+    while lengths[most - 1] <= t:
+        most -= 1
+    return most
+
+
+@inline
+def _ask_ahead(work: Work, g: int, lane: int) -> None:
+    first, n = work.groups.firsts[g, lane], work.groups.lengths[g, lane]
+    ask_for_residuals(work.residuals, first, first + n)
+    for t in range(first, first + n + PER_LINE, PER_LINE):
         prefetch(work.cells, t)
-        prefetch_to_write(residuals.miss, t)
-    cells = flatten(residuals.unigrams[first:end])
-    for at in range(0, min(len(cells), MOST_ASKED), PER_LINE):
-        prefetch_to_write(cells, at)
-    if i + 2 < len(firsts):
-        first, end = firsts[i + 1], firsts[i + 1] + lengths[i + 1]
-        for k in range(rows.starts[first], rows.starts[end], PER_LINE):
-            prefetch(rows.ids, k)
-        for t in range(
-            firsts[i + 2], firsts[i + 2] + lengths[i + 2] + PER_LINE // 2, PER_LINE // 2
-        ):
-            prefetch(rows.starts, t)
 
 
 @inline
