@@ -121,6 +121,7 @@ def _gather(
     for task in claim(queue):
         for b in range(blocks.tasks[task], blocks.tasks[task + 1]):
             # Most lists are short and their rows far apart, so waiting for memory is the cost.
+            prefetch(starts, owners[min(b + 3 * LOOKAHEAD, len(owners) - 1)])
             later = owners[min(b + 2 * LOOKAHEAD, len(owners) - 1)]
             k, end = starts[later], starts[later + 1]
             for j in range(k, min(end, k + 2 * ROWS_AHEAD), PER_LINE):
