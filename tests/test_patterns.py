@@ -5,6 +5,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 import naive_patterns as naive
+import numpy as np
 import pytest
 from commands import call, model_text
 from hypothesis import given
@@ -19,10 +20,16 @@ from wapyti.features.vocabulary import Vocabulary
 SHIPPED = sorted(Path(__file__).parent.parent.glob("patterns/*.txt"))
 
 
+def expand(extractor, data, vocabulary, grow=True):
+    readings = extractor.read(split(data, "d"), grow)
+    found = extractor.identify(readings, vocabulary, grow)
+    return extractor.rows(readings, found, np.arange(len(extractor.births)))
+
+
 def extract(patterns, data):
     """Every token's observations, and their values."""
     vocabulary = Vocabulary(1)
-    rows = Extractor(read_patterns(patterns, "p")).extract(split(data, "d"), vocabulary, True)
+    rows = expand(Extractor(read_patterns(patterns, "p")), data, vocabulary)
     names = vocabulary.strings.tolist()
     return [names[i] for i in rows.ids], rows.values.tolist()
 
@@ -53,12 +60,12 @@ def test_observations_are_numbered_row_by_row(cramped, monkeypatch):
     first_patterns = {}
     for _ in range(3):
         data = naive.write_columns(naive.random_sequences(rng, 20, 2))
-        ids = extractor.extract(split(data, "d"), vocabulary, True).ids.tolist()
+        ids = expand(extractor, data, vocabulary).ids.tolist()
         names = extract(patterns, data)[0]
         for i, name in enumerate(names):
             first_patterns.setdefault(name, i % 5)
         assert [vocabulary.strings.at(i) for i in ids] == names
-        assert extractor.extract(split(data, "d"), vocabulary, False).ids.tolist() == ids
+        assert expand(extractor, data, vocabulary, False).ids.tolist() == ids
     assert vocabulary.strings.tolist() == list(first_patterns)
     assert extractor.births.tolist() == [list(first_patterns.values()).count(k) for k in range(5)]
 

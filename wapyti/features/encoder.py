@@ -38,14 +38,13 @@ class Last(Enum):
 
 
 _Read = tuple[Batch, Readings | None]
+_Observed = tuple[Rows, Links]  # unigram observations, and pair ones
 
 
 class _Identified(NamedTuple):
     batch: Batch
     gold: Array
-    rows: Callable[[], Rows]  # of all observations
-    unigram_ids: Array  # see `_split_ids`
-    pair_ids: Array
+    rows: Callable[[], _Observed]
 
 
 def kinds_of(observations: Strings) -> Array:
@@ -73,16 +72,16 @@ class Encoder:
         self.extractor = Extractor(patterns, b"u" * by_line) if patterns.items else None
         self._n_columns = patterns.n_columns
         self._hidden = None if hidden is None else Vocabulary.of(to_strings([hidden]))
-        self._silent = [k for k, p in enumerate(patterns.items) if by_line and p.head[0] == PAIR]
+        self._unpaired = np.flatnonzero([p.head[0] != PAIR for p in patterns.items])
         self._paired = np.flatnonzero(
             [not by_line and p.head[0] != UNIGRAM for p in patterns.items]
         )
         varying = any(patterns.items[k].markers for k in self._paired)
         self._uniform = (self.extractor is not None or patterns.attributes) and not varying
-        self._prefixed, self._shared = by_line or patterns.attributes, None
+        self._prefixed, self._shared = by_line or patterns.attributes, _UNKNOWN[:0]
         if patterns.attributes and not by_line:
             self._shared = observations.add(*TRANSITIONS, grow)
-        self._ids, self._has_pairs = np.empty((2, 0), np.int32), False
+        self._ids = np.empty((2, 0), np.int32)
 
     def encode(self, batch: Batch, last: Last) -> Corpus:
         part = self._finish(self._identify(self._read(batch, last), last))
@@ -119,32 +118,27 @@ class Encoder:
         gold = self._gold(batch, last)
         if self.extractor and readings:
             found = self.extractor.identify(readings, self.observations, self.grow)
-            rows = partial(self.extractor.rows, readings._replace(texts=()), found)
+            rows = partial(self._expanded, self.extractor, readings._replace(texts=()), found)
         else:
-            rows = partial(Rows, *self._raw(batch, last, gold))
-        return _Identified(batch, gold, rows, *self._split_ids())
+            rows = partial(self._by_kind, self._raw(batch, last, gold), *self._split_ids())
+        return _Identified(batch, gold, rows)
 
     def _finish(self, part: _Identified) -> Corpus:
-        rows, n = part.rows(), len(part.gold)
-        if self._silent:
-            rows.ids.reshape(n, -1)[:, self._silent] = -1
-        bounds = np.arange(n + 1) if self.by_line else part.batch.bounds
-        links = self._links(rows, part.pair_ids)
-        return Corpus(bounds, renumber(rows, part.unigram_ids), links, part.gold)
+        bounds = np.arange(len(part.gold) + 1) if self.by_line else part.batch.bounds
+        return Corpus(bounds, *part.rows(), part.gold)
 
-    def _links(self, rows: Rows, pair_ids: Array) -> Links:
-        n = len(rows.starts) - 1
-        if not self._has_pairs:
-            return uniform_links(pair_ids[:0], n)
-        if self._uniform:
-            shared = rows.ids[self._paired] if self._shared is None else self._shared
-            return uniform_links(shared[shared >= 0], n)
-        if self.extractor:
-            ids, values = (
-                x.reshape(n, -1).take(self._paired, 1).ravel() if len(x) else x for x in rows[1:]
-            )
-            rows = Rows(np.arange(n + 1) * len(self._paired), ids, values)
-        return Links(renumber(rows, pair_ids), _UNKNOWN[:0], 0)
+    def _expanded(self, extractor: Extractor, readings: Readings, found: Array) -> _Observed:
+        unigrams = extractor.rows(readings, found, self._unpaired)
+        if not self._uniform:
+            return unigrams, _unnumbered(extractor.rows(readings, found, self._paired))
+        shared = found[readings.numbers[self._paired, 0]]
+        return unigrams, uniform_links(shared[shared >= 0], len(unigrams.starts) - 1)
+
+    def _by_kind(self, rows: Rows, unigram_ids: Array, pair_ids: Array) -> _Observed:
+        unigrams, shared = renumber(rows, unigram_ids), self._shared
+        if not self._uniform:
+            return unigrams, _unnumbered(renumber(rows, pair_ids))
+        return unigrams, uniform_links(shared[shared >= 0], len(rows.starts) - 1)
 
     def _split_ids(self) -> tuple[Array, Array]:
         """Each observation's id if it has unigram weights, else -1; the same for pair weights."""
@@ -153,7 +147,6 @@ class Encoder:
             kinds = kinds_of(self.observations.strings.take(slice(known, None)))
             new = np.arange(known, len(self.observations), dtype=np.int32)
             more = np.where([kinds & 1, kinds & 2], new, np.int32(-1))
-            self._has_pairs |= bool((kinds & 2).any())
             ids = self._ids = np.concatenate([ids, more], axis=1)
         return ids[0], ids[1]
 
@@ -221,6 +214,10 @@ class Encoder:
         ids = np.full(len(used), -1, np.int32)
         ids[used] = self.observations.add(text, starts[used], ends[used], self.grow)
         return Rows(batch.first_fields, ids, NO_VALUES)
+
+
+def _unnumbered(pairs: Rows) -> Links:
+    return Links(pairs, _UNKNOWN[:0], 0)
 
 
 def _remedy(batch: Batch, row: int | np.integer, needed: int, labelled: bool) -> str:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, helper, inline, kernel
-from wapyti.compiled.scalar import lowest_bit, peek
+from wapyti.compiled.rows import Rows
+from wapyti.compiled.scalar import lowest_bit
 from wapyti.features.matcher import TOO_COSTLY, Matcher, search
 from wapyti.features.strings import Strings, put, to_strings
 from wapyti.features.vocabulary import MIXER
@@ -89,13 +90,10 @@ def number_readings(
         for t in range(n_rows):
             wanted = key[t] + ((k + 1) << keys.bits)
             entry = cache[np.uint64(wanted * MIXER) >> shift]
-            # A branch would often be mispredicted, and LLVM would make one around a plain load.
-            old, new = peek(entry, 1), entry[0] != wanted
-            own[t] = entry[1] = n if new else old
-            entry[0] = wanted
-            n += new
-        for t in range(n_rows - 1, -1, -1):
-            places[own[t]] = t << PATTERN_BITS | k
+            if entry[0] != wanted:
+                entry[0], entry[1], places[n] = wanted, n, t << PATTERN_BITS | k
+                n += 1
+            own[t] = entry[1]
     return n
 
 
@@ -120,11 +118,20 @@ def spell(
 
 
 @kernel
-def look_up(numbers: Array, ids: Array, out: Array) -> None:
-    """out[t, k] = ids[numbers[k, t]]"""
-    for t in range(len(out)):
-        for k in range(len(numbers)):
-            out[t, k] = ids[numbers[k, t]]
+def look_up(numbers: Array, ids: Array, values: Array, patterns: Array, out: Rows) -> int:
+    """Row t gets ids[numbers[k, t]] for these patterns k, unless it is negative. Returns the total.
+
+    `values` is [rows, all patterns], or empty.
+    """
+    n = out.starts[0] = 0
+    for t in range(numbers.shape[1]):
+        for k in patterns:
+            out.ids[n] = found = ids[numbers[k, t]]
+            if len(values):
+                out.values[n] = values[t, k]
+            n += found >= 0
+        out.starts[t + 1] = n
+    return n
 
 
 @inline

@@ -33,6 +33,7 @@ from wapyti.limits import EXPRESSION_ATOMS, VALUE
 CACHE_BITS = 15
 STRINGS_AT_ONCE = 1 << 13  # their text stays in the processor's cache
 BYTES_PER_STRING = 48
+_NO_VALUES = np.empty((0, 0))
 
 
 class Readings(NamedTuple):
@@ -42,7 +43,7 @@ class Readings(NamedTuple):
     order: Array | None  # the readings in the order in which they are spelt, unless that is theirs
     places: Array  # in that order
     texts: Iterable[Strings]  # their observations, spelt as they are asked for
-    values: Array  # [rows * patterns], or empty
+    values: Array  # [rows, patterns], or empty
 
 
 class Extractor:
@@ -96,13 +97,8 @@ class Extractor:
         how = [view, marker.command == "t", marker.lower, self._special.size // 2 - 1]
         return [*self._literal(marker.after), *place, *how]
 
-    def extract(self, batch: Batch, observations: Vocabulary, grow: bool) -> Rows:
-        """A row per token and an entry per pattern. The rows must be wide enough."""
-        readings = self.read(batch, grow)
-        return self.rows(readings, self.identify(readings, observations, grow))
-
     def read(self, batch: Batch, grow: bool) -> Readings:
-        """The first of `extract`'s three steps. Threads may take it and the last at once."""
+        """For rows that are wide enough. Threads may run this and `rows`, but not `identify`."""
         n = batch.n_rows
         words = Vocabulary(min(n * len(self._columns) + self._special.size, 1 << 15))
         words.add(*self._special)
@@ -119,7 +115,7 @@ class Extractor:
         if grow:  # new observations get their ids row by row
             places = np.sort(places)
             order = numbers.ravel()[(places & PATTERN_MASK) * n + (places >> PATTERN_BITS)]
-        values = self._values(batch, words, cells).ravel() if self._has_values else NO_VALUES
+        values = self._values(batch, words, cells) if self._has_values else _NO_VALUES
         return Readings(numbers, order, places, self._spell(batch, tokens, places), values)
 
     def identify(self, readings: Readings, observations: Vocabulary, grow: bool) -> Array:
@@ -135,11 +131,13 @@ class Extractor:
         found[readings.order] = ids
         return found
 
-    def rows(self, readings: Readings, found: Array) -> Rows:
-        n_patterns, n = readings.numbers.shape
-        ids = np.empty((n, n_patterns), np.int32)
-        look_up(readings.numbers, found, ids)
-        return Rows(np.arange(0, ids.size + 1, n_patterns), ids.ravel(), readings.values)
+    def rows(self, readings: Readings, found: Array, patterns: Array) -> Rows:
+        """The known observations of the patterns with these numbers."""
+        n, values = readings.numbers.shape[1], readings.values
+        ids = np.empty(n * len(patterns), np.int32)
+        out = Rows(np.empty(n + 1, np.int64), ids, np.empty(len(ids)) if len(values) else NO_VALUES)
+        size = look_up(readings.numbers, found, values, patterns, out)
+        return Rows(out.starts, out.ids[:size], out.values[:size])
 
     def _number(self, tokens: Tokens) -> tuple[Array, Array]:
         """See `number_readings`."""
