@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import sklearn_crfsuite
@@ -14,7 +15,7 @@ from corpora import Table, tables
 
 import wapyti
 
-SENTENCES, SHORT = 3000, 10
+SENTENCES, SHORT, ROUNDS = 3000, 10, 7
 
 
 def flat(rows: Table, t: int) -> dict[str, Any]:
@@ -36,15 +37,16 @@ def strings(rows: Table, t: int) -> list[str]:
     return [f"{key}={value}" for key, value in flat(rows, t).items()]
 
 
-def seconds(call: Callable[[Any], Any], inputs: list[Any]) -> float:
-    """For each input, in the quickest of three rounds."""
-    rounds = []
-    for _ in range(3):
-        begin = time.perf_counter()
-        for x in inputs:
-            call(x)
-        rounds.append(time.perf_counter() - begin)
-    return min(rounds) / len(inputs)
+def seconds(calls: list[Callable[[Any], Any]], inputs: list[Any]) -> list[float]:
+    """Each call's for one input: the median of rounds in which they take turns."""
+    rounds: list[list[float]] = [[] for _ in calls]
+    for _ in range(ROUNDS):
+        for call, times in zip(calls, rounds, strict=True):
+            begin = time.perf_counter()
+            for x in inputs:
+                call(x)
+            times.append((time.perf_counter() - begin) / len(inputs))
+    return list(map(median, rounds))
 
 
 def main(data: str, model_file: str) -> None:
@@ -64,12 +66,12 @@ def main(data: str, model_file: str) -> None:
             calls = ours.predict_marginals_single, theirs.predict_marginals_single
             jobs["predict_marginals_single"] = (*calls, short)
         for name, (*calls, inputs) in jobs.items():
-            found[f"{name}, {form.__name__}"] = [seconds(call, inputs) for call in calls]
+            found[f"{name}, {form.__name__}"] = seconds(calls, inputs)
     model = wapyti.load(model_file)
     short = [rows[:SHORT] for rows in sentences[SENTENCES:] if len(rows) >= SHORT]
     for name in "label", "marginals", "nbest", "describe":
         call = partial(model.nbest, n=5) if name == "nbest" else getattr(model, name)
-        found[f"Model.{name}"] = [seconds(call, short), None]
+        found[f"Model.{name}"] = [*seconds([call], short), None]
     print(json.dumps(found))
 
 

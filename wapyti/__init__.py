@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from wapyti.evaluation.scoring import evaluate, evaluate_file
     from wapyti.plots import plot_training
 
-__version__ = "0.1.1"
+__version__ = "0.2.0"
 __all__ = [
     "ClusterError",
     "DataError",

@@ -10,6 +10,7 @@ from wapyti.errors import OptionError
 TYPES = ("maxent", "memm", "crf")  # in the order that model files number them
 CONSTRAINTS = ("bio", "bilou", "grobid")
 SCHEMES = ("auto", *CONSTRAINTS, "plain")  # how labels mark entities
+_ABSTRACT = {int: numbers.Integral, float: numbers.Real}
 
 
 def listed(names: Sequence[str]) -> str:
@@ -18,7 +19,7 @@ def listed(names: Sequence[str]) -> str:
 
 def checked(name: str, value: Any, kind: type, within: str = "") -> Any:
     """`value` as a plain `kind`, if it is one and lies within the interval."""
-    wanted = {int: numbers.Integral, float: numbers.Real}.get(kind, kind)
+    wanted = kind, _ABSTRACT.get(kind, kind)
     if not (value in (True, False) if kind is bool else isinstance(value, wanted)):
         raise OptionError(
             f"{name} must be {'an' if kind is int else 'a'} {kind.__name__}, got {value!r}"

@@ -80,7 +80,7 @@ class Model:
     ) -> list[str]:
         """The label of each row."""
         if self.parameters.patterns.attributes and not (post or constrain) and force is None:
-            return self.decoder.tag(tokens_of(rows))
+            return self.decoder.sentences.tag(tokens_of(rows))
         forced = None if force is None else [force]
         return self.label_batch([rows], post=post, constrain=constrain, force=forced)[0]
 
@@ -106,6 +106,8 @@ class Model:
         self, rows: Sentence, *, constrain: str | None = None, force: Known | None = None
     ) -> NDArray[np.float64]:
         """[rows, labels]: the probability of each label, in the order of `labels`."""
+        if self.parameters.patterns.attributes and not constrain and force is None:
+            return self.decoder.sentences.marginals(tokens_of(rows)).copy()
         for _, decoding in self._decode_one(rows, force, constrain=constrain):
             return decoding.marginals.copy()
         return np.empty((0, len(self.labels)))

@@ -118,7 +118,7 @@ def _attributes(n_labels: int, dense: bool, folder: Path) -> None:
             trainer.append(tokens, [row[-1] for row in rows])
         trainer.train(path)
         model = wapyti.load(path)
-        model.label(X[0])
+        model.marginals(X[0])
         model.label_batch([*X, vectors])
 
 

@@ -23,7 +23,7 @@ def empty_rows(n: int) -> Rows:
 def starts_of(lengths: Array | Sequence[int]) -> Array:
     """[0, l0, l0 + l1, ...]"""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=starts[1:])  # np.cumsum takes longer to start
     return starts
 
 

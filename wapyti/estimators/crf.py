@@ -206,10 +206,11 @@ class CRF(Explainable, BaseEstimator):
         )
 
     def predict_single(self, xseq: Iterable[Any]) -> list[str]:
-        return self.model_.decoder.tag(tokens_of(xseq))
+        return self.model_.decoder.sentences.tag(tokens_of(xseq))
 
     def predict_marginals_single(self, xseq: Iterable[Any]) -> list[dict[str, float]]:
-        return self.predict_marginals([xseq])[0]
+        names, rows = self.model_.labels, self.model_.decoder.sentences.marginals(tokens_of(xseq))
+        return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
 
     def score(self, X: Sequences, y: Labels, sample_weight: Sequence[float] | None = None) -> float:
         """The share of tokens that get their label."""

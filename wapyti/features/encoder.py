@@ -14,6 +14,7 @@ from wapyti.errors import show
 from wapyti.features.columns import Batch
 from wapyti.features.corpus import FOREIGN, UNKNOWN, Corpus, link, uniform_links
 from wapyti.features.extractor import Extractor, Readings
+from wapyti.features.few_rows import FEW_ROWS
 from wapyti.features.patterns import Patterns
 from wapyti.features.reading import CONLLU_FIELDS
 from wapyti.features.strings import Strings, to_strings
@@ -84,7 +85,8 @@ class Encoder:
         self._ids = np.empty((2, 0), np.int32)
 
     def encode(self, batch: Batch, last: Last) -> Corpus:
-        part = self._finish(self._identify(self._read(batch, last), last))
+        part = self._encode_few(batch, last)
+        part = part or self._finish(self._identify(self._read(batch, last), last))
         return part if self._uniform else part._replace(links=link(part.links.rows))
 
     def encode_parts(
@@ -104,6 +106,14 @@ class Encoder:
 
         identified = (self._identify(part, last) for part in team.map(read, batches))
         return team.map(lambda part: (part.batch, self._finish(part)), identified)
+
+    def _encode_few(self, batch: Batch, last: Last) -> Corpus | None:
+        if self.grow or self.by_line or not self.extractor or batch.n_rows > FEW_ROWS:
+            return None
+        self._check(batch, last)
+        if not (few := self.extractor.identify_few(batch, self.observations)):
+            return None
+        return Corpus(batch.bounds, *self._expanded(self.extractor, *few), self._gold(batch, last))
 
     def _read(self, batch: Batch, last: Last) -> _Read:
         self._check(batch, last)

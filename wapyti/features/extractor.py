@@ -22,6 +22,7 @@ from wapyti.features.expand import (
     row_read,
     spell,
 )
+from wapyti.features.few_rows import FEW_BYTES, Fields, Room, identify_all
 from wapyti.features.matcher import make_matcher
 from wapyti.features.numbers import parse_numbers
 from wapyti.features.patterns import Marker, Patterns
@@ -131,6 +132,28 @@ class Extractor:
         found[readings.order] = ids
         return found
 
+    def identify_few(self, batch: Batch, known: Vocabulary) -> tuple[Readings, Array] | None:
+        """`read` and `identify` in one, or None if the batch is not for `few_rows`."""
+        n, text, special = batch.n_rows, batch.lines.text, self._special
+        if len(text) > FEW_BYTES or self.patterns.unicode or self._has_values:
+            return None
+        n_tokens, size = special.size + n * len(self._columns), len(special.text) + len(text)
+        tokens = Tokens(
+            text=np.empty(size, np.uint8),
+            edges=np.empty(n_tokens + 1, np.int64),
+            cells=np.empty((n, len(self._columns)), np.int32),
+            bounds=batch.bounds,
+            sequences=np.empty(n, np.int32),
+            pieces=np.zeros((len(self._views), n_tokens, 2), np.int64),
+        )
+        numbers, longest = np.empty((len(self.births), n), np.int32), self._longest(size)
+        places, found = np.empty(numbers.size, np.int64), np.empty(numbers.size, np.int32)
+        room = Room(numbers, places, found, _stack(), longest, _to_spell(len(places), longest))
+        fields = Fields(text, batch.edges, batch.first_fields, self._offsets, special)
+        if not identify_all(self._program, fields, tokens, known.table, room):
+            return None
+        return Readings(numbers, None, places, (), _NO_VALUES), found
+
     def rows(self, readings: Readings, found: Array, patterns: Array) -> Rows:
         """The known observations of the patterns with these numbers."""
         n, values = readings.numbers.shape[1], readings.values
@@ -149,15 +172,16 @@ class Extractor:
         count = number_readings(self._program, tokens, keys, numbers, places)
         return numbers, places[:count]
 
+    def _longest(self, token: int) -> int:
+        """A bound on an observation's length, from one on a token's."""
+        return len(self._text) + self._most_markers * token + SLACK
+
     def _spell(self, batch: Batch, tokens: Tokens, places: Array) -> Iterator[Strings]:
         """The observations at these places."""
         edges, n = tokens.edges, min(len(places), STRINGS_AT_ONCE)
-        longest = int(edges[-1] if edges[-1] < 4096 else np.diff(edges).max())  # or a bound
-        longest = len(self._text) + self._most_markers * longest + SLACK
-        stack, done = np.empty((EXPRESSION_ATOMS, 2), np.int64), 0
+        longest, stack, done = self._longest(int(np.diff(edges).max())), _stack(), 0
         while done < len(places):
-            text, ranges = np.empty(longest + n * BYTES_PER_STRING, np.uint8), np.empty((2, n), int)
-            out = Strings(text, ranges[0], ranges[1])
+            out = _to_spell(n, longest)
             count = spell(self._program, tokens, places[done : done + n], stack, longest, out)
             if count < 0:
                 row, k = divmod(int(places[done + ~count]), 1 << PATTERN_BITS)
@@ -210,6 +234,15 @@ class Extractor:
                         rows[row], f"%v's value is past {VALUE:g}; rescale the column"
                     )
         return values
+
+
+def _stack() -> Array:
+    return np.empty((EXPRESSION_ATOMS, 2), np.int64)
+
+
+def _to_spell(n: int, longest: int) -> Strings:
+    text = np.empty(longest + n * BYTES_PER_STRING, np.uint8)
+    return Strings(text, np.empty(n, np.int64), np.empty(n, np.int64))
 
 
 def _too_costly(source: bytes) -> str:

@@ -80,8 +80,9 @@ def _batch(sequences: list[Sentence], numbers: list[int]) -> Batch:
     )
     if not sound:
         raise _first_fault(sequences, numbers)
-    lengths = list(map(len, sequences))
-    return Batch(lines, edges, first_fields, starts_of(lengths), None, np.repeat(numbers, lengths))
+    lengths = np.array(list(map(len, sequences)))
+    origin = np.array(numbers).repeat(lengths)
+    return Batch(lines, edges, first_fields, starts_of(lengths), None, origin)
 
 
 def _first_fault(sequences: list[Sentence], numbers: list[int]) -> DataError:

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wapyti.capacity import require
 from wapyti.choices import CONSTRAINTS, checked
@@ -40,7 +40,8 @@ class Settings:
     constrain: str | None = None
 
     def __post_init__(self) -> None:
-        checked("nbest", self.nbest, int, f"[1, {NBEST}]")
+        if type(self.nbest) is not int or self.nbest != 1:  # the check would show in a short call
+            checked("nbest", self.nbest, int, f"[1, {NBEST}]")
         if self.constrain not in (None, *CONSTRAINTS):
             raise OptionError(f"constrain must be bio, bilou or grobid, got {self.constrain!r}")
         if self.check and self.force:
@@ -76,13 +77,14 @@ class Decoder:
         self.model = model._replace(observations=observations.strings)  # one copy is enough
         return Encoder(model.patterns, model.by_line, labels, observations)
 
-    def tag(self, tokens: Any) -> list[str]:
-        """The best labels of one sequence of attributes, as quickly as they can be had."""
+    @property
+    def sentences(self) -> "SentenceTagger":
+        """This thread's, for one sequence of attributes at a time."""
         try:
-            tagger = self._threads.tagger
+            return self._threads.tagger
         except AttributeError:
-            tagger = self._threads.tagger = self.sentence_tagger()
-        return tagger.tag(tokens)
+            self._threads.tagger = self.sentence_tagger()
+            return self._threads.tagger
 
     def sentence_tagger(self) -> "SentenceTagger":
         from wapyti.tagging.sentence import SentenceTagger  # columns need none of its imports

@@ -1,4 +1,4 @@
-"""The best labels of one sequence of attributes, in two kernel calls and with no new array."""
+"""One sequence of attributes: its labels in two kernel calls, and its marginals in a third."""
 
 from typing import Any, NamedTuple
 
@@ -10,10 +10,12 @@ from wapyti.features.attributes import AttributeReader, drop_unused, unlabelled
 from wapyti.features.strings import to_str
 from wapyti.features.vocabulary import HashTable, Vocabulary, intern_all
 from wapyti.features.walker import Items
+from wapyti.lattice.forward_backward import Posterior, forward_backward
 from wapyti.lattice.scores import score_unigrams
 from wapyti.lattice.table import Table
-from wapyti.lattice.transitions import Transitions, make_transitions
+from wapyti.lattice.transitions import Transitions, make_transitions, sparse_steps_of
 from wapyti.lattice.viterbi import viterbi
+from wapyti.lazy import cached_property
 from wapyti.tagging.decoding import Decoding, Scorer
 
 MOST_TOKENS = 256  # beyond these, the fixed costs of a Decoding do not show
@@ -54,6 +56,23 @@ class SentenceTagger:
         path = room.path[:n] if n <= len(room.path) else self.decoding().paths[0]
         return [names[y] for y in path.tolist()]
 
+    def marginals(self, tokens: Any) -> Array:
+        """[tokens, labels], valid until the next call."""
+        n, room = len(self.tag(tokens)), self._room
+        if n > len(room.path):
+            return self.decoding().marginals
+        transitions, out = self._for_marginals
+        if n:
+            _find_marginals(room.scores[:n], transitions, out)
+        return out.marginals[:n, : len(self._names)]
+
+    @cached_property
+    def _for_marginals(self) -> tuple[Transitions, Posterior]:
+        (links, table, *_), scores = self._room.transitions, self._room.scores
+        transitions = make_transitions(links, table, len(self._names), len(scores), True)
+        transitions = transitions._replace(sparse=sparse_steps_of(transitions))
+        return transitions, Posterior(*np.empty((3, *scores.shape)))
+
     def decoding(self) -> Decoding:
         """Of the sequence last tagged, which had tokens. It is valid until the next."""
         items = self._reader.items
@@ -77,3 +96,10 @@ def _tag(items: Items, room: _Room) -> int:
         score_unigrams(room.scores[:n], room.blank, room.weights, rows, 0)
         viterbi(room.scores[:n], room.transitions, 0, room.best, room.path)
     return n
+
+
+@kernel
+def _find_marginals(scores: Array, transitions: Transitions, room: Posterior) -> None:
+    n, no_path = len(scores), transitions.links.sets[:0]
+    out = Posterior(room.marginals[:n], room.alpha[:n], room.ahead[:n])
+    forward_backward(scores, transitions, 0, no_path, out, transitions.linked)
