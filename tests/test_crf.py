@@ -238,3 +238,11 @@ def test_the_segmenter_and_the_labeler_can_be_searched():
     assert search.best_score_ == 1 and search.predict([[1, 0, 1]]) == [[1, 0, 1]]
     with pytest.raises(wapyti.ModelError, match="no weights"):
         clone(search.best_estimator_).predict(sequences)
+
+
+def test_one_sequence_has_the_marginals_that_it_has_among_many():
+    crf = wapyti.CRF(max_iterations=10).fit(X, Y)
+    for tokens in X[0], [], X[1][:1], X[2] * 300, X[3]:
+        rows = crf.predict_marginals([X[4], tokens])[1]
+        assert crf.predict_marginals_single(tokens) == [pytest.approx(row) for row in rows]
+        assert crf.model_.marginals(tokens).shape == (len(tokens), len(crf.classes_))

@@ -48,6 +48,19 @@ def test_observations_are_those_of_the_oracle(seed):
     ]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_few_rows_find_the_same_observations_in_one_call(seed, monkeypatch):
+    monkeypatch.setattr("wapyti.features.extractor.BYTES_PER_STRING", seed % 2 * 48)
+    rng = random.Random(seed)
+    patterns = b"\n".join(naive.spell(naive.random_pattern(rng, 3)) for _ in range(40))
+    extractor, vocabulary = Extractor(read_patterns(patterns, "p")), Vocabulary(1)
+    seen, new = (naive.write_columns(naive.random_sequences(rng, 5, 3)) for _ in range(2))
+    expand(extractor, seen, vocabulary)
+    rows = extractor.rows(*extractor.identify_few(split(new, "d"), vocabulary), np.arange(40))
+    expected = expand(extractor, new, vocabulary, False)
+    assert [x.tolist() for x in rows] == [x.tolist() for x in expected]
+
+
 @pytest.mark.parametrize("cramped", [False, True])
 def test_observations_are_numbered_row_by_row(cramped, monkeypatch):
     if cramped:
