@@ -1,58 +1,82 @@
-"""The gradient of dense columns: a matrix product for each stretch of tokens."""
+"""The gradient of dense columns: two matrix products for each stretch of tokens.
+
+Vectors run along the columns, which are many, so few labels waste no lanes.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
-from wapyti.compiled.simd import LANES, aligned, load, splat, store, vabs
+from wapyti.compiled.simd import LANES, aligned, load, load_padded, padded, splat, store, vabs
+from wapyti.compiled.sweeps import sum_outer
 from wapyti.compiled.tasks import claim, span_of
 from wapyti.compiled.threads import Team
+from wapyti.lattice.scores import add_scaled
 
-RUN = 64  # tokens, whose rows stay in the nearest cache while all columns are done
+RUN = 32  # tokens, whose rows stay in the nearest cache while all labels are done
 FEWEST_TOKENS = 1024  # in a stretch
 MOST_STRETCHES = 128
 
 
-def sum_columns(matrix: Array, residuals: Array, inverse: float, team: Team) -> Array:
+class _Room(NamedTuple):
+    """One thread's, for a run. The first three are [RUN, a padded width]."""
+
+    values: Array
+    squares: Array
+    variances: Array  # by label
+    product: Array  # [labels * padded columns]
+    rows: Array  # 0, 1, 2 ...
+
+
+def sum_columns(
+    matrix: Array, residuals: Array, n_labels: int, inverse: float, team: Team
+) -> Array:
     """[columns, 2 * stride]: for each, what `unigrams.gather` gives for an observation."""
-    width = 2 * residuals.shape[1]
-    step = max(FEWEST_TOKENS, -(-len(matrix) // MOST_STRETCHES), 8 * width)
+    n_columns, stride, width = matrix.shape[1], residuals.shape[1], padded(matrix.shape[1])
+    step = max(FEWEST_TOKENS, -(-len(matrix) // MOST_STRETCHES), 16 * stride)
     n_tasks = -(-len(matrix) // step)
-    sums = aligned(n_tasks * matrix.shape[1], width, np.float32, np.zeros)
-    sums = sums.reshape(n_tasks, -1, width)
-    team.run(_sum_stretches, n_tasks, step, matrix, residuals, inverse, sums)
-    return sums.sum(axis=0)
+    sums = np.zeros((n_tasks, 2, n_labels * width), np.float32)
+
+    def room() -> _Room:
+        values, squares, variances = (aligned(RUN, n, np.float32) for n in (width, width, stride))
+        return _Room(values, squares, variances, np.empty_like(sums[0, 0]), np.arange(RUN))
+
+    rooms = [room() for _ in range(min(team.size, n_tasks))]
+    team.run(_sum_stretches, n_tasks, step, matrix, residuals, inverse, sums, each=rooms)
+    out = np.zeros((n_columns, 2, stride), np.float32)
+    out[..., :n_labels] = sums.sum(axis=0).reshape(2, -1, width)[..., :n_columns].transpose(2, 0, 1)
+    return out.reshape(n_columns, -1)
 
 
 @kernel
 def _sum_stretches(
-    queue: Array, step: int, matrix: Array, residuals: Array, inverse: float, sums: Array
+    queue: Array,
+    step: int,
+    matrix: Array,
+    residuals: Array,
+    inverse: float,
+    sums: Array,
+    room: _Room,
 ) -> None:
     for task in claim(queue):
         begin, end = span_of(task, step, len(matrix))
         for first in range(begin, end, RUN):
-            last = min(first + RUN, end)
-            for j in range(0, matrix.shape[1], 4):
-                _add_four(sums[task], j, matrix[first:last], residuals[first:last], inverse)
+            n = min(RUN, end - first)
+            _stage(room, matrix[first : first + n], residuals[first:], inverse)
+            for k in range(2):
+                left = room.variances if k else residuals[first:]
+                sum_outer(room.product, left, room.squares if k else room.values, room.rows, n, 0)
+                add_scaled(sums[task, k], room.product, 1.0)
 
 
 @inline
-def _add_four(out: Array, j0: int, matrix: Array, residuals: Array, inverse: float) -> None:
-    """Four columns share each load of residuals. If there are fewer, the last is done again."""
-    last, stride = matrix.shape[1] - 1, residuals.shape[1]
-    j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
-    for c in range(0, stride, LANES):
-        g0 = g1 = g2 = g3 = h0 = h1 = h2 = h3 = splat(out, 0)
-        for t in range(len(matrix)):
-            r = load(residuals, (t, c))
-            q = vabs(r) * (splat(out, 1) - vabs(r) * inverse)
-            x0, x1 = splat(out, matrix[t, j0]), splat(out, matrix[t, j1])
-            x2, x3 = splat(out, matrix[t, j2]), splat(out, matrix[t, j3])
-            g0, g1, g2, g3 = g0 + r * x0, g1 + r * x1, g2 + r * x2, g3 + r * x3
-            h0, h1, h2, h3 = h0 + q * x0 * x0, h1 + q * x1 * x1, h2 + q * x2 * x2, h3 + q * x3 * x3
-        for at, s0, s1, s2, s3 in (c, g0, g1, g2, g3), (stride + c, h0, h1, h2, h3):
-            t0, t1 = load(out, (j0, at)) + s0, load(out, (j1, at)) + s1
-            t2, t3 = load(out, (j2, at)) + s2, load(out, (j3, at)) + s3
-            store(out, (j0, at), t0)
-            store(out, (j1, at), t1)
-            store(out, (j2, at), t2)
-            store(out, (j3, at), t3)
+def _stage(room: _Room, matrix: Array, residuals: Array, inverse: float) -> None:
+    for t in range(len(matrix)):
+        for j in range(0, matrix.shape[1], LANES):
+            x = load_padded(matrix[t], j)
+            store(room.values, (t, j), x)
+            store(room.squares, (t, j), x * x)
+        for c in range(0, residuals.shape[1], LANES):
+            size = vabs(load(residuals, (t, c)))
+            store(room.variances, (t, c), size * (splat(residuals, 1) - size * inverse))

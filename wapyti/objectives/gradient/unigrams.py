@@ -36,9 +36,15 @@ class UnigramGradient:
     """`members` are the bundles', and `heaviest` is the largest sample weight."""
 
     def __init__(
-        self, rows: Rows, members: Rows, n_observations: int, residuals: Residuals, heaviest: float
+        self,
+        rows: Rows,
+        members: Rows,
+        n_observations: int,
+        n_labels: int,
+        residuals: Residuals,
+        heaviest: float,
     ) -> None:
-        self.residuals, self.heaviest = residuals, heaviest
+        self.n_labels, self.residuals, self.heaviest = n_labels, residuals, heaviest
         self.stride = residuals.unigrams.shape[1]
         tokens = transpose(Rows(*rows[:3]), n_observations + len(members.starts) - 1)
         self.sublists = split_lists(tokens, members, n_observations, residuals.unigrams)
@@ -61,7 +67,8 @@ class UnigramGradient:
             owners, tasks = screen(index, self.residuals.miss, out.kept, out.threshold, team)
         sums = self._sum_sublists(owners if out.threshold == NO_OTHERS else None, team)
         if self._matrix is not None:
-            columns = sum_columns(self._matrix, self.residuals.unigrams, 1 / self.heaviest, team)
+            residuals, inverse = self.residuals.unigrams, 1 / self.heaviest
+            columns = sum_columns(self._matrix, residuals, self.n_labels, inverse, team)
             sums = np.concatenate([sums, columns])
         most = BYTES_PER_THREAD * team.size / (8 * self.stride)
         for first, last in pairwise(split_by_cost(tasks, most).tolist()):

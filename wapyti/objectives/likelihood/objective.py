@@ -133,7 +133,13 @@ class Likelihood:
         """A UnigramGradient, and a PairGradient unless the pairs are uniform."""
         (corpus, members), n = self._bundled, self.n_observations
         unigrams = partial(
-            UnigramGradient, corpus.unigrams, members[0], n, self._residuals, self.heaviest
+            UnigramGradient,
+            corpus.unigrams,
+            members[0],
+            n,
+            self.n_labels,
+            self._residuals,
+            self.heaviest,
         )
         pairs: Any = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
         if self._patched:
