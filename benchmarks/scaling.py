@@ -35,7 +35,7 @@ def sizes(shared: Path, work: Path) -> None:
         "label": label,
         "eval": ["eval", out],
         "dump": ["dump", model, work / "patch"],
-        "update": ["update", "-m", model, work / "patch", out],
+        "update": ["update", "-m", model, work / "patch", work / "updated"],
     }
     columns = []
     for content in inputs.values():
@@ -51,7 +51,7 @@ def shapes(work: Path) -> None:
     data, model, pattern = work / "data", work / "model", work / "pattern"
     pattern.write_text("u:w=%x[0,0]\nu:p=%x[-1,0]\nu:n=%x[1,0]\nb\n")
     print("\n| labels | sequence length | train -i 5 | label |\n|---|---|---|---|")
-    for n_labels, length in (2, 20), (20, 1), (20, 20), (20, 100_000), (100, 20), (700, 20):
+    for n_labels, length in [(20, 1), (20, 100_000), *((n, 20) for n in (2, 20, 100, 700, 2000))]:
         chance = random.Random(0)
         with data.open("w") as file:
             for t in range(1, 100_001):
