@@ -1,11 +1,14 @@
 """A sparse matrix by rows: the form in which features reach the engine."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from wapyti.compiled.jit import Array, inline, kernel
+from wapyti.compiled.threads import Team
 
 NO_VALUES = np.empty(0, np.float64)
 
@@ -69,12 +72,25 @@ def renumber(rows: Rows, new_ids: Array) -> Rows:
     return Rows(out.starts, out.ids[:n], out.values[:n])
 
 
-def transpose(rows: Rows, n_columns: int) -> Rows:
-    """For each column, the rows that hold it, in order."""
-    starts = np.zeros(n_columns + 2, np.int64)
-    out = Rows(starts, np.empty_like(rows.ids), np.empty_like(rows.values))
-    _transpose(rows, out)
-    return out._replace(starts=starts[:-1])
+def share_rows(rows: Rows, n_parts: int) -> list[tuple[int, int]]:
+    """Ranges of rows with about as many entries each."""
+    marks = rows.starts[-1] * np.arange(1, n_parts) // n_parts
+    return list(pairwise([0, *np.searchsorted(rows.starts, marks).tolist(), len(rows.starts) - 1]))
+
+
+def transpose(rows: Rows, n_columns: int, team: Team | None = None) -> Rows:
+    """For each column, the rows that hold it, in order. A counting sort, a range to a thread."""
+    team = team or Team(1)
+    parts = share_rows(rows, min(team.size, 1 + len(rows.ids) // (4 * n_columns + 1)))
+    out = Rows(rows.starts, np.empty_like(rows.ids), np.empty_like(rows.values))
+    places = np.zeros((len(parts), n_columns), np.int64)
+    jobs = [partial(_place, rows, *part, own, out) for part, own in zip(parts, places, strict=True)]
+    team.together(*(partial(job, False) for job in jobs))
+    starts = starts_of(places.sum(axis=0))
+    for end, own in pairwise([starts[1:], *places[::-1]]):  # counts become first places
+        np.subtract(end, own, out=own)
+    team.together(*(partial(job, True) for job in jobs))
+    return out._replace(starts=starts)
 
 
 @inline
@@ -98,17 +114,16 @@ def _renumber(rows: Rows, new_ids: Array, out: Rows) -> int:
     return n
 
 
-# A counting sort. Counts go two places up, so that filling leaves the starts behind.
 @kernel
-def _transpose(rows: Rows, out: Rows) -> None:
-    for k in range(len(rows.ids)):
-        out.starts[rows.ids[k] + 2] += 1
-    for j in range(1, len(out.starts)):
-        out.starts[j] += out.starts[j - 1]
-    for i in range(len(rows.starts) - 1):
+def _place(rows: Rows, first: int, end: int, places: Array, out: Rows, fills: bool) -> None:
+    """Advance the place of each entry's column, and if it `fills`, put the entry there."""
+    if not fills:
+        for k in range(rows.starts[first], rows.starts[end]):
+            places[rows.ids[k]] += 1
+        return
+    for i in range(first, end):
         for k in range(rows.starts[i], rows.starts[i + 1]):
-            at = out.starts[rows.ids[k] + 1]
-            out.starts[rows.ids[k] + 1] = at + 1
-            out.ids[at] = i
+            at = places[rows.ids[k]]
+            places[rows.ids[k]], out.ids[at] = at + 1, i
             if len(rows.values):
                 out.values[at] = rows.values[k]

@@ -43,10 +43,11 @@ class UnigramGradient:
         n_labels: int,
         residuals: Residuals,
         heaviest: float,
+        team: Team,
     ) -> None:
         self.n_labels, self.residuals, self.heaviest = n_labels, residuals, heaviest
         self.stride = residuals.unigrams.shape[1]
-        tokens = transpose(Rows(*rows[:3]), n_observations + len(members.starts) - 1)
+        tokens = transpose(Rows(*rows[:3]), n_observations + len(members.starts) - 1, team)
         self.sublists = split_lists(tokens, members, n_observations, residuals.unigrams)
         members = self.sublists.members
         self._matrix = rows.matrix if isinstance(rows, DenseRows) else None

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from wapyti.compiled.jit import Array, kernel
-from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, stack_rows
+from wapyti.compiled.rows import NO_VALUES, Rows, empty_rows, renumber, share_rows, stack_rows
+from wapyti.compiled.scalar import local_words
 from wapyti.compiled.threads import Team
 from wapyti.features.vocabulary import number_rows
 from wapyti.lattice.dense_rows import DenseRows
@@ -24,6 +25,12 @@ FEWEST_TOKENS = 4  # rarer combinations save nothing
 class Bundled(NamedTuple):
     rows: Rows  # bundle b stands in them as n_observations + b
     members: Rows  # each bundle's observations
+
+
+class _Plan(NamedTuple):
+    groups: Array  # [places]: each one's, or the number of groups
+    leads: Array  # bool [places]: whether it is the first of its group
+    bundles: Array  # int32 [groups, rows]: the bundle that a row has there, or -1
 
 
 def bundle(rows: Rows, n_observations: int, most: int, team: Team) -> Bundled:
@@ -42,19 +49,29 @@ def bundle(rows: Rows, n_observations: int, most: int, team: Team) -> Bundled:
     ]
     ranked = np.sort(np.concatenate([[0], *gains]))[::-1]
     least = ranked[min(most, len(ranked) - 1)]
-    ids, members, first = rows.ids.copy(), [empty_rows(0)], n_observations
-    for places, (which, combinations), gain in zip(groups, found, gains, strict=True):
-        chosen = (gain > least) & (combinations[:, 0] >= 0)
-        _replace(
-            rows.starts, places, which, np.where(chosen, first + np.cumsum(chosen) - 1, -1), ids
-        )
+    members, first = [empty_rows(0)], n_observations
+    plan = _Plan(
+        groups=np.full(n_places, len(groups)),
+        leads=np.zeros(n_places, bool),
+        bundles=np.empty((len(groups), len(rows.starts) - 1), np.int32),
+    )
+    for g, (places, (which, combinations)) in enumerate(zip(groups, found, strict=True)):
+        chosen = (gains[g] > least) & (combinations[:, 0] >= 0)
+        numbers = np.where(chosen, first + np.cumsum(chosen) - 1, -1).astype(np.int32)
+        plan.groups[places], plan.leads[places[0]], plan.bundles[g] = g, True, numbers[which]
         kept = combinations[chosen]
         members.append(Rows(np.arange(0, kept.size + 1, len(places)), kept.ravel(), NO_VALUES))
         first += len(kept)
-    same = np.arange(first, dtype=np.int32)  # renumbering drops the entries that are -1
-    return Bundled(
-        renumber(Rows(rows.starts, ids, NO_VALUES), same), renumber(stack_rows(members), same)
-    )
+    del found
+    jobs = [partial(_shortened, rows, plan, *part) for part in share_rows(rows, team.size)]
+    same = np.arange(n_observations, dtype=np.int32)  # renumbering drops the entries that are -1
+    return Bundled(stack_rows(team.together(*jobs)), renumber(stack_rows(members), same))
+
+
+def _shortened(rows: Rows, plan: _Plan, first: int, end: int) -> Rows:
+    ids = np.empty(rows.starts[end] - rows.starts[first], np.int32)
+    out = Rows(np.zeros(end - first + 1, np.int64), ids, NO_VALUES)
+    return out._replace(ids=ids[: _shorten(rows, plan, first, out)])
 
 
 def _combinations(rows: Rows, places: Array) -> tuple[Array, Array]:
@@ -72,11 +89,17 @@ def _collect(rows: Rows, places: Array, out: Array) -> None:
 
 
 @kernel
-def _replace(starts: Array, places: Array, which: Array, bundles: Array, ids: Array) -> None:
-    """Where a row's combination is a bundle, put that in its first place and -1 in the others."""
-    for t in range(len(which)):
-        if bundles[which[t]] >= 0:
-            for place in places:
-                if starts[t] + place < starts[t + 1]:
-                    ids[starts[t] + place] = -1
-            ids[starts[t] + places[0]] = bundles[which[t]]
+def _shorten(rows: Rows, plan: _Plan, first: int, out: Rows) -> int:
+    """Copy rows from `first` on. A bundle takes its group's first place, and the others go."""
+    bundles, n, n_groups = local_words(), 0, len(plan.bundles)
+    bundles[n_groups] = -1
+    for i in range(len(out.starts) - 1):
+        for g in range(n_groups):
+            bundles[g] = plan.bundles[g, first + i]
+        ids = rows.ids[rows.starts[first + i] : rows.starts[first + i + 1]]
+        for place in range(len(ids)):
+            found = bundles[plan.groups[place]] if place < len(plan.groups) else -1
+            out.ids[n] = max(found, ids[place])  # bundles are numbered after all observations
+            n += (found < 0) | plan.leads[min(place, len(plan.leads) - 1)]
+        out.starts[i + 1] = n
+    return n

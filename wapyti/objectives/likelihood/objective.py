@@ -140,6 +140,7 @@ class Likelihood:
             self.n_labels,
             self._residuals,
             self.heaviest,
+            self.team,
         )
         pairs: Any = partial(PairGradient, corpus, members[1], n, self.n_labels, self._windows[0])
         if self._patched:
