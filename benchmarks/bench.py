@@ -1,6 +1,6 @@
 """The programs and files that all rows share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +15,7 @@ class Bench:
     wapiti: Path
     wapyti: Path
     release: Path | None  # the `wapyti` of release 0.1.1
+    judged: set[Path] = field(default_factory=set)  # models
 
     def corpus(self, name: str, part: str = "train") -> Path:
         if name not in DERIVED:

@@ -129,7 +129,13 @@ def train_arguments(
 
 
 def judge(bench: Bench, load: Workload, model: Path, measure: Measure) -> Measure:
-    """Add a model's objective and test error. Wapiti computes both, whoever trained it."""
+    """Add a model's objective and test error. Wapiti computes both, whoever trained it.
+
+    Training again gives the same model, and only a row's first run reports these.
+    """
+    if model in bench.judged:
+        return measure
+    bench.judged.add(model)
     flags = f"train -a rprop -i 1 {load.loss} -m".split()
     _, log = run([bench.wapiti, *flags, model, bench.corpus(load.corpus), os.devnull])
     error = label_test(bench, bench.wapiti, load, model).error

@@ -54,7 +54,7 @@ def run() -> None:
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with suppress(OSError):
             stream.flush()
-    os._exit(status)  # every file is closed; tearing numba down would take another 0.1 s
+    os._exit(status)  # every file is closed; tearing the modules down would only take time
 
 
 def _tune_heap() -> None:

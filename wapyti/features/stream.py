@@ -18,6 +18,8 @@ from wapyti.files import Path, name_of, open_input
 from wapyti.limits import LINE_BYTES, SEQUENCE_BYTES
 
 BATCH_BYTES = 1 << 20
+BATCH_LINES = 1 << 15  # about so many: arrays by row take many times the room of short lines
+READ_BYTES = 1 << 16
 BLANK_LINE = rb"\n[ \t\r\v\f]*\n"
 _LAST_BLANK_LINE = re.compile(rb"(?s).*" + BLANK_LINE)
 _COMMENTS = rb"(#[^\n]*\n|\s)*"
@@ -131,21 +133,21 @@ class Reader:
         return data
 
     def _chunks(self, file: BinaryIO) -> Iterator[bytes]:
-        """What has arrived, up to BATCH_BYTES at a time."""
+        """What has arrived, a batch at a time."""
         regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
         parts: list[bytes] = []
-        size = 0
+        size = n_lines = 0
         while True:
-            while (part := file.read(BATCH_BYTES if regular else 1 << 16)) is None:
+            while (part := file.read(min(READ_BYTES, BATCH_BYTES))) is None:
                 _has_more(file, 1)  # a pipe in non-blocking mode
             parts.append(part)
-            size += len(part)
+            size, n_lines = size + len(part), n_lines + count_lines(part)
             self.waiting = not regular and not _has_more(file, 0)
-            if self.waiting or size >= BATCH_BYTES or not part:
+            if self.waiting or size >= BATCH_BYTES or n_lines >= BATCH_LINES or not part:
                 if self.progress:
                     self.progress(size)
                 yield b"".join(parts)
-                parts, size = [], 0
+                parts, size, n_lines = [], 0, 0
             if not part:
                 return
 

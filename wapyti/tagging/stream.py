@@ -19,7 +19,7 @@ from wapyti.tagging.decoding import Decoding
 from wapyti.tagging.text import format_batch
 
 MOST_THREADS = 8  # more would only queue for the writer
-SHARED_BYTES = 1 << 18  # until a batch is this large, the cores are not even counted
+SHARED_BYTES = 1 << 18  # until so much is read, the cores are not even counted
 MOST_HELD_PATHS = 16  # a thread holds its batch's output, which grows with -n
 
 Piece = tuple[Any, Any]  # bytes to write; and under --check, last in a batch, its counts and tally
@@ -47,10 +47,11 @@ class StreamTagger:
         several = self.scored or self.settings.nbest > 1
         if reader.format == "conllu" and self.style == "lines" and several:
             raise OptionError("CoNLL-U has no place for --score or --nbest; add --label")
-        most, size = MOST_THREADS if self.settings.nbest <= MOST_HELD_PATHS else 1, 0
+        most, size, n_bytes = MOST_THREADS if self.settings.nbest <= MOST_HELD_PATHS else 1, 0, 0
         pending: deque[Any] = deque()  # futures of lists of pieces
         for data, line in reader:
-            if not size and (n_threads or len(data) >= SHARED_BYTES):
+            n_bytes += len(data)
+            if not size and (n_threads or n_bytes >= SHARED_BYTES):
                 size = min(n_threads or cores(), most)
                 pool = Pool(size)
             pieces = self._label(reader, data, line)

@@ -108,6 +108,10 @@ class AbreastPasses:
         self._used, self._found = rooms, self._pass(self._work, rooms)
         return self._found
 
+    def let_go(self) -> None:
+        """Of the last run's table, so that the next one can have its memory."""
+        vars(self).pop("_work", None)
+
     def pair_sums(self, kept: Weights, threshold: float) -> Array:
         """[2 * labels * stride]: the pair residuals and the gold pairs' variances, of the last run.
 

@@ -112,6 +112,7 @@ class Likelihood:
         self._patched = suits_patches(corpus.links, n_labels)
         self._shifts = np.zeros(corpus.links.n_sets, np.float32)  # all threads write the same
         self._scratch: list[_Scratch] = []
+        self._passes: AbreastPasses | None = None  # if the last pass was theirs
         self._held: Weights | None = None  # whose residuals, `_pairs` and `_pair_sums` are at hand
 
     @cached_property
@@ -211,6 +212,8 @@ class Likelihood:
 
     def _pass(self, weights: Weights, loss: bool, paths: bool, gradient: bool) -> Found:
         self._held, n_tasks, (corpus, bundles) = None, len(self._tasks) - 1, self._bundled
+        if self._passes:
+            self._passes.let_go()
         unigrams, self._pairs = make_tables(
             weights, self.n_observations, self.n_labels, self.team, bundles
         )
