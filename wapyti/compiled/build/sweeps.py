@@ -227,12 +227,17 @@ def add_moments(_: Any, out: Any, matrix: Any, rows: Any, factors: Any, n: Any, 
             pieces = e.pieces(at, lanes)
             places = [*pieces, *((b.add(c, width), n) for c, n in pieces)]
             totals = [e.total(place, n, None) for place, n in places]
+            is_last = b.icmp_signed(">=", end := b.add(at, I64(lanes)), width)
             with for_range(b, e.args[4]) as loop:
+                row, factor = e.scalar(2, loop.index), e.factor(3, loop.index)
                 ahead = b.add(loop.index, I64(ROWS_AHEAD))
                 later = e.scalar(2, b.select(b.icmp_signed("<", ahead, last), ahead, last))
+                # Ask for this row's next tile, or after its last for a later row's first.
+                soon = e.pointer(
+                    1, [b.select(is_last, later, row), b.select(is_last, I64(0), end)], 1
+                )
                 for c in sorted({*range(0, lanes, 2 * LANES), lanes - LANES}):  # each cache line
-                    emit_prefetch(b, e.pointer(1, [later, b.add(at, I64(c))], LANES))
-                row, factor = e.scalar(2, loop.index), e.factor(3, loop.index)
+                    emit_prefetch(b, b.gep(soon, [I64(c)]))
                 for (c, n), first, second in zip(
                     pieces, totals, totals[len(pieces) :], strict=False
                 ):
