@@ -150,7 +150,7 @@ class Checks:
         n_groups, n_sequences = self.groups.max() + 1, 0
         for batch in test:
             batch = batch.one_row_each() if self.sample.by_line else batch
-            labelled = (known.find(*batch.last_column()) >= 0).mean() > 0.5
+            labelled = bool((known.find(*batch.last_column()) >= 0).mean() > 0.5)
             groups, firsts = np.unique(self.copies.number(batch, labelled), return_index=True)
             groups, firsts = groups[groups < n_groups], firsts[groups < n_groups]
             places = places_of(batch, batch.bounds[firsts], n_sequences)
