@@ -32,7 +32,7 @@ class Abreast(NamedTuple):
 
     steps: Steps
     logs: Array  # [labels, stride]
-    lengths: Array  # float32 [1, WIDE]
+    lengths: Array  # float32 [1, WIDE], longest first
     norms: Array  # float64 [2, WIDE]: log Z, less the shifts, is LOGS + log(PRODUCT)
     linked: bool = True
 
@@ -80,8 +80,9 @@ def carry_forward(group: Abreast, t: int, out: Array, alpha: Array) -> None:
 @inline
 def carry_back(group: Abreast, t: int, out: Array, ahead: Array) -> None:
     _apply(group.steps.backward, out, ahead)
-    for c in range(len(out)):
-        out[c] = where_within(group, t, out[c], 1.0)
+    if group.lengths[0, WIDE - 1] <= t:  # seldom; and the loop's masked stores are slow with AVX2
+        for c in range(len(out)):
+            out[c] = where_within(group, t, out[c], 1.0)
 
 
 @inline

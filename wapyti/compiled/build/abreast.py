@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 from wapyti.compiled.abreast import WIDE
 from wapyti.compiled.build.arrays import I64, Array, Vector, address, length, make_array
 from wapyti.compiled.build.internals import alloca_once_value, for_range, for_range_slice
-from wapyti.compiled.build.simd import add, broadcast, constant, multiply, shuffle
+from wapyti.compiled.build.simd import add, broadcast, constant, multiply, shuffle, sum_each
 from wapyti.compiled.simd import LANES
 
 WHOLE = ir.VectorType(ir.FloatType(), WIDE)
@@ -150,13 +150,6 @@ def sum_products(_: Any, left: Any, p: Any, right: Any, labels: Any) -> Any:
             return _item(context, b, args[0], t, args[1]), others
 
         chosen = [b.sext(_item(context, b, args[3], I64(i)), I64) for i in range(LANES)]
-        sums = _sum_over(b, length(b, args[0]), terms)
-        for _ in range(WIDE.bit_length() - 1):  # each round adds neighbouring floats
-            halves = _unzip(
-                b, sums if len(sums) > 1 else _regroup(b, sums, sums[0].type.count // 2)
-            )
-            n = len(halves) // 2
-            sums = [add(b, x, y) for x, y in zip(halves[:n], halves[n:], strict=True)]
-        return _regroup(b, sums, LANES)[0]
+        return sum_each(b, _sum_over(b, length(b, args[0]), terms))
 
     return Vector(types.float32)(left, types.int64, right, labels), build

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -120,6 +120,26 @@ def _log(builder: Any, x: Any) -> Any:
     normal = builder.fcmp_ordered(">=", x, constant(x.type, float(info.tiny)))
     result = add(builder, multiply(builder, s, series), whole)
     return builder.select(normal, result, constant(x.type, -math.inf))
+
+
+def sum_each(builder: Any, vectors: list[Any]) -> Any:
+    """A plain vector whose lane i is the total of the i-th of LANES vectors, of any width."""
+    # Neighbouring lanes go last, since LLVM sums those with a slow instruction.
+    for bit in (4, 2, 1):
+        n, pairs = vectors[0].type.count, zip(vectors[:bit], vectors[bit:], strict=True)
+        if n == bit:  # two fit side by side
+            vectors = [shuffle(builder, x, y, list(range(2 * n))) for x, y in pairs]
+            continue
+        kept = [i + n * bool(i & bit) for i in range(n)]
+        moved = [i ^ bit for i in kept]
+        vectors = [
+            add(builder, shuffle(builder, x, y, kept), shuffle(builder, x, y, moved))
+            for x, y in pairs
+        ]
+    (x,) = vectors
+    starts = range(0, x.type.count, LANES)
+    parts = [shuffle(builder, x, x, list(range(at, at + LANES))) for at in starts]
+    return reduce(partial(add, builder), parts)
 
 
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:

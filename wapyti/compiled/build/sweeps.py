@@ -26,6 +26,7 @@ from wapyti.compiled.build.simd import (
     shuffle,
     smaller,
     subtract,
+    sum_each,
 )
 from wapyti.compiled.simd import LANES
 from wapyti.compiled.sweeps import ROWS_AHEAD
@@ -323,16 +324,7 @@ def matrix_vector(_: Any, out: Any, matrix: Any, vector: Any) -> Any:
                 for i, total in enumerate(totals):
                     x = e.vector(1, [b.add(p, I64(i)), c], LANES)
                     b.store(e.multiply_add(b.load(total), factor, x, c), total)
-            # Three rounds of pairwise sums leave row i's total in lane i. Neighbouring lanes
-            # go last, since LLVM sums those with a slow instruction.
-            sums = [b.load(total) for total in totals]
-            for bit in (4, 2, 1):
-                kept = [i + LANES * bool(i & bit) for i in range(LANES)]
-                moved = [i ^ bit for i in kept]
-                sums = [
-                    add(b, shuffle(b, x, y, kept), shuffle(b, x, y, moved))
-                    for x, y in zip(sums[:bit], sums[bit:], strict=True)
-                ]
-            b.store(sums[0], e.pointer(0, [p], LANES), align=4)
+            sums = sum_each(b, [b.load(total) for total in totals])
+            b.store(sums, e.pointer(0, [p], LANES), align=4)
 
     return types.void(out, matrix, vector), _emitting(emit)
