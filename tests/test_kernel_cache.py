@@ -148,6 +148,16 @@ def test_a_warm_call_does_not_import_numba(small_model):
     assert (runs[1].returncode, runs[1].stdout) == (0, b"['B-who']\n")
 
 
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="needs lazy imports")
+def test_a_warm_command_imports_sparingly_and_restores_the_mode(small_model):
+    code = "import sys; from wapyti.cli.main import main\n"
+    code += f"main(['label', '-l', '-m', {str(small_model)!r}], standalone_mode=False)\n"
+    code += "print(sys.get_lazy_imports(), {'numba', 'traceback', 'zipfile'} & set(sys.modules))"
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "-c", code], input=b"Ada\n", capture_output=True)
+    assert done.stdout == b"B-who\n\nnormal set()\n"
+
+
 def test_help_does_not_import_numpy():
     code = "import sys; from wapyti.cli.main import main\n"
     code += "main(['--help'], standalone_mode=False); sys.exit('numpy' in sys.modules)"

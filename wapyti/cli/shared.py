@@ -1,9 +1,11 @@
 """Options and checks that several modes have."""
 
 import os
+import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import Any
 
 import click
 
@@ -13,15 +15,30 @@ from wapyti.features.reading import FORMATS, TARGETS, Reading
 from wapyti.files import check_output
 from wapyti.kinds import Kind, check_kind
 
-F = TypeVar("F", bound=Callable[..., Any])
 FILE = click.Path(allow_dash=True, readable=False)
 
 
-def common(function: F) -> F:
-    function = click.version_option(__version__, message="wapyti %(version)s")(function)
-    return click.option("-q", "--quiet", is_flag=True, help="Print no log and no progress.")(
-        function
-    )
+def common(function: Callable[..., None]) -> Callable[..., None]:
+    @click.option("-q", "--quiet", is_flag=True, help="Print no log and no progress.")
+    @click.version_option(__version__, message="wapyti %(version)s")
+    @wraps(function)
+    def command(**given: Any) -> None:
+        _import_sparingly("logging", "llvmlite.binding")
+        function(**given)
+
+    return command
+
+
+def _import_sparingly(*names: str) -> None:
+    """Leave these modules' own imports until they are used. A small job never uses most."""
+    if sys.version_info >= (3, 15):
+        mode = sys.get_lazy_imports()
+        sys.set_lazy_imports("all")
+        try:
+            for name in names:
+                import_module(name)
+        finally:
+            sys.set_lazy_imports(mode)
 
 
 def reading_options(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,5 +1,6 @@
 """The options of the modes that train."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
@@ -7,13 +8,12 @@ import click
 from click.core import ParameterSource
 
 from wapyti.choices import TYPES
-from wapyti.cli.shared import F
 from wapyti.options import ALGORITHMS, Options
 
 _LISTS = {"type": ("types of models", TYPES), "algo": ("training algorithms", ALGORITHMS)}
 
 
-def training_options(function: F) -> F:
+def training_options(function: Callable[..., None]) -> Callable[..., None]:
     """An option for each field of Options."""
     for field in reversed(fields(Options)):
         kind, letter = field.metadata["kind"], field.metadata["letter"]
