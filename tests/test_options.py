@@ -66,7 +66,8 @@ def test_the_library_warns_too(caplog, monkeypatch):
         model = wapyti.train(DATA, pattern=WORDS, maxiter=1, kappa=2)
     with pytest.warns(UserWarning, match="rho2 has no effect"):
         wapyti.cross_validate(DATA, pattern=WORDS, folds=2, maxiter=1, algo="sgd-l1", rho2=1)
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         wapyti.train(DATA, model=model, maxiter=1, min_count=2, histsz=2)
     assert "--min-count has no effect" in caplog.text
 
